@@ -1,0 +1,1 @@
+//! witgate's MCP gateway.

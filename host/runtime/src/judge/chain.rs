@@ -1,0 +1,164 @@
+//! Policies in order.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use witgate_json::Value;
+
+use super::meter::Meter;
+use super::settle::Findings;
+use super::{Judged, Refusal};
+use crate::call::{check_object, parser};
+use crate::error::Fault;
+use crate::sandbox::wit;
+use crate::{Call, Caller, LoadError, Policy, Requirement};
+
+/// Policies that all judge each call. An empty chain denies everything. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Chain {
+    policies: Arc<[Policy]>,
+    pub(super) shadow: bool,
+}
+
+impl Chain {
+    /// Chains policies in order. Their names must differ.
+    pub fn new(policies: impl IntoIterator<Item = Policy>) -> Result<Self, LoadError> {
+        let policies: Arc<[Policy]> = policies.into_iter().collect();
+        let mut names = std::collections::HashSet::new();
+        match policies.iter().find(|policy| !names.insert(policy.name())) {
+            Some(policy) => Err(LoadError::SameName(policy.name().into())),
+            None => Ok(Self { policies: policies.clone(), shadow: false }),
+        }
+    }
+
+    /// The same policies with counters of their own, `shared/` ones too, for trying them out.
+    pub fn into_shadow(self) -> Self {
+        Self { shadow: true, ..self }
+    }
+
+    /// The policies, in order.
+    pub fn policies(&self) -> &[Policy] {
+        &self.policies
+    }
+
+    /// Whether any of the policies requires this.
+    pub fn requires(&self, requirement: Requirement) -> bool {
+        self.policies.iter().any(|policy| policy.requires(requirement))
+    }
+
+    /// Asks every policy about a call. This blocks for as long as they run, and touches no ledger.
+    pub fn judge(&self, mut call: Call) -> Judged {
+        let findings = self.ask(&mut call);
+        Judged { chain: self.clone(), call, findings }
+    }
+
+    /// Whether `tools/list` shows each of these definitions to this caller.
+    ///
+    /// A tool is hidden if its definition is malformed or a policy fails on it. After a missed
+    /// deadline the rest are hidden too, or one list could take minutes.
+    pub fn shows<'a>(
+        &self,
+        caller: &Caller,
+        definitions: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<bool> {
+        let mut closed = self.policies.is_empty();
+        let shows = |definition: &str| {
+            let name = parser()
+                .tolerant()
+                .parse(definition)
+                .ok()
+                .and_then(|tool| tool.get("name")?.as_str());
+            let Some(name) = name.filter(|_| !closed) else { return false };
+            self.policies.iter().all(|policy| {
+                let shown = policy.shows(caller, &name, definition);
+                closed = matches!(shown, Err(Fault::Time(_)));
+                matches!(shown, Ok(true))
+            })
+        };
+        definitions.into_iter().map(shows).collect()
+    }
+
+    fn ask(&self, call: &mut Call) -> Result<Findings, Refusal> {
+        if self.policies.is_empty() {
+            return Err(Refusal::new(
+                "(no policy)",
+                "No policy applies to this caller, so every call is denied.",
+            ));
+        }
+        // What the rewriters said of the arguments as they now stand, so that they are not asked twice.
+        let mut standing = Vec::new();
+        for (place, policy) in
+            self.policies.iter().enumerate().filter(|(_, p)| p.requires(Requirement::Rewrites))
+        {
+            let mut decision =
+                policy.on_call(call).map_err(|fault| Refusal::fault(policy, &fault))?;
+            match changed_args(policy, &mut decision, call)? {
+                Some(args) => {
+                    call.rewrite(args);
+                    standing.clear();
+                }
+                None => standing.push((place, decision)),
+            }
+        }
+
+        let mut standing = standing.into_iter().peekable();
+        let mut findings = Findings::default();
+        for (place, policy) in self.policies.iter().enumerate() {
+            let mut decision = match standing.next_if(|(asked, _)| *asked == place) {
+                Some((_, decision)) => decision,
+                None => policy.on_call(call).map_err(|fault| Refusal::fault(policy, &fault))?,
+            };
+            match std::mem::replace(&mut decision.verdict, wit::Verdict::Allow) {
+                wit::Verdict::Allow => {}
+                wit::Verdict::Deny(reason) => return Err(Refusal::by(policy, reason)),
+                wit::Verdict::Hold(reason) => findings.holds.push(Refusal::by(policy, reason)),
+            }
+            if changed_args(policy, &mut decision, call)?.is_some() {
+                let why = match policy.requires(Requirement::Rewrites) {
+                    true => "it changed the final arguments again",
+                    false => "it changed the arguments without requiring `rewrites`",
+                };
+                return Err(Refusal::fault(policy, &Fault::Answer(why.into())));
+            }
+            let meters = Meter::read_all(self, policy, call, decision.meters, &mut findings);
+            meters.map_err(|fault| Refusal::fault(policy, &fault))?;
+        }
+        Ok(findings)
+    }
+}
+
+/// The decision's arguments, if they mean something other than the call's.
+fn changed_args(
+    policy: &Policy,
+    decision: &mut wit::Decision,
+    call: &Call,
+) -> Result<Option<String>, Refusal> {
+    let Some(args) = decision.args.take() else { return Ok(None) };
+    check_object("the rewritten arguments", &args, parser())
+        .map_err(|error| Refusal::fault(policy, &Fault::Answer(error.to_string())))?;
+    let same = witgate_json::same(Value::trusted(&args), Value::trusted(call.args()));
+    Ok((!same).then_some(args))
+}
+
+/// The chain in force, which can be swapped while calls are being judged.
+///
+/// Each call sees one whole chain, and its reply is reviewed by that same one.
+#[derive(Debug, Default)]
+pub struct LiveChain(ArcSwap<Chain>);
+
+impl LiveChain {
+    /// Puts `chain` in force.
+    pub fn new(chain: Chain) -> Self {
+        Self(ArcSwap::from_pointee(chain))
+    }
+
+    /// The chain in force now.
+    pub fn current(&self) -> Chain {
+        Chain::clone(&self.0.load())
+    }
+
+    /// Puts `chain` in force for every later call.
+    pub fn swap(&self, chain: Chain) {
+        self.0.store(Arc::new(chain));
+    }
+}

@@ -1,0 +1,145 @@
+//! Turns a policy's meters and charges into the entries of one step.
+
+use super::settle::Findings;
+use super::{Chain, Refusal};
+use crate::error::Fault;
+use crate::ledger::{Counter, Entry, MAX_AMOUNT, Reading, Scope, Window};
+use crate::sandbox::{clip, wit};
+use crate::{Call, Policy};
+
+/// The most meters, or charges, in one answer.
+pub(super) const COUNT_LIMIT: usize = 1024;
+/// A longer counter name is cut, and ends in the digest of the whole.
+const NAME_LIMIT: usize = 256;
+
+/// A meter's bounds, and what to say when they fail.
+#[derive(Debug)]
+pub(super) struct Meter {
+    /// Its counter's place among the step's entries.
+    pub(super) entry: usize,
+    add: u64,
+    at_least: u64,
+    at_most: Option<u64>,
+    pub(super) holds: bool,
+    pub(super) refusal: Refusal,
+}
+
+impl Meter {
+    pub(super) fn read_all(
+        chain: &Chain,
+        policy: &Policy,
+        call: &Call,
+        meters: Vec<wit::Meter>,
+        findings: &mut Findings,
+    ) -> Result<(), Fault> {
+        if meters.len() > COUNT_LIMIT {
+            return Err(Fault::Answer(format!("more than {COUNT_LIMIT} meters")));
+        }
+        for wit::Meter { charge, at_least, at_most, otherwise } in meters {
+            let (holds, reason) = match otherwise {
+                wit::Refusal::Deny(reason) => (false, reason),
+                wit::Refusal::Hold(reason) => (true, reason),
+            };
+            findings.meters.push(Self {
+                add: charge.add,
+                entry: enter(&mut findings.entries, chain, policy, call, &charge)?,
+                at_least: amount(at_least.unwrap_or(0))?,
+                at_most: at_most.map(amount).transpose()?,
+                holds,
+                refusal: Refusal::by(policy, reason),
+            });
+        }
+        Ok(())
+    }
+
+    /// Narrows the entry's bounds to this meter's. False if no reading could meet them.
+    pub(super) fn bind(&self, entry: &mut Entry) -> bool {
+        entry.floor = entry.floor.max(self.at_least);
+        let Some(at_most) = self.at_most else { return true };
+        if self.add > 0 {
+            entry.max = Some(entry.max.map_or(at_most, |max| max.min(at_most)));
+        }
+        entry.ceiling = entry.ceiling.min(at_most.saturating_sub(self.add));
+        self.add <= at_most
+    }
+
+    /// What to say if the reading fails this meter.
+    pub(super) fn failure(&self, reading: Reading, time_ms: u64) -> Option<Refusal> {
+        if reading.used < self.at_least {
+            return Some(self.refusal.clone());
+        }
+        let at_most =
+            self.at_most.filter(|at_most| reading.used.saturating_add(self.add) > *at_most)?;
+        // A meter that adds nothing is a rule about order, for which "what is left" means nothing.
+        let remaining = (self.add > 0).then(|| at_most.saturating_sub(reading.used));
+        let relief_ms = reading.relief_ms.filter(|_| self.add <= at_most);
+        Some(
+            self.refusal
+                .clone()
+                .over_limit(remaining, relief_ms.map(|relief| relief.saturating_sub(time_ms))),
+        )
+    }
+}
+
+/// Adds a charge to `entries` and gives its place. A counter named twice takes the larger amount.
+pub(super) fn enter(
+    entries: &mut Vec<Entry>,
+    chain: &Chain,
+    policy: &Policy,
+    call: &Call,
+    charge: &wit::Charge,
+) -> Result<usize, Fault> {
+    let add = amount(charge.add)?;
+    let counter = counter(chain, policy, call, charge)?;
+    if let Some((place, entry)) =
+        entries.iter_mut().enumerate().find(|(_, entry)| entry.counter == counter)
+    {
+        entry.add = entry.add.max(add);
+        return Ok(place);
+    }
+    entries.push(Entry::new(counter, add));
+    Ok(entries.len() - 1)
+}
+
+fn counter(
+    chain: &Chain,
+    policy: &Policy,
+    call: &Call,
+    charge: &wit::Charge,
+) -> Result<Counter, Fault> {
+    let window = match charge.window {
+        wit::Window::Fixed(0) | wit::Window::Sliding(0) => {
+            return Err(Fault::Answer("a window of zero seconds".into()));
+        }
+        wit::Window::Fixed(seconds) => Window::Fixed(seconds),
+        wit::Window::Sliding(seconds) => Window::Sliding(seconds),
+        wit::Window::Month => Window::Month,
+        wit::Window::Lifetime => Window::Lifetime,
+    };
+    let scope = match charge.scope {
+        wit::Scope::Session => Scope::Session,
+        wit::Scope::Grant => Scope::Grant,
+        wit::Scope::Caller => Scope::Caller,
+        wit::Scope::Server => Scope::Server,
+        wit::Scope::Global => Scope::Global,
+    };
+    let name = &charge.counter;
+    let owner = if name.starts_with("shared/") { "" } else { policy.name() };
+    let mut counter = Counter::new(owner, clip(name, NAME_LIMIT), scope, window, call.caller());
+    if name.len() > NAME_LIMIT {
+        counter.name.extend(["#", &crate::digest(name.as_bytes())]);
+    }
+    if chain.shadow {
+        // No policy's name starts with a bracket.
+        counter.policy.insert_str(0, "(shadow) ");
+    }
+    Ok(counter)
+}
+
+fn amount(micros: u64) -> Result<u64, Fault> {
+    if micros > MAX_AMOUNT {
+        Err(Fault::Answer("an amount of 2^63 millionths or more".into()))
+    } else {
+        Ok(micros)
+    }
+}

@@ -1,0 +1,131 @@
+//! Applies a judged call's meters, which gives the final verdict.
+
+use super::meter::Meter;
+use super::{Chain, Cleared, Refusal};
+use crate::Call;
+use crate::ledger::{Entry, Ledger, LedgerError, Step};
+
+/// A call on which every policy has spoken. It has no verdict until it is settled.
+#[derive(Debug)]
+#[must_use = "a judged call has no verdict until it is settled"]
+pub struct Judged {
+    pub(super) chain: Chain,
+    pub(super) call: Call,
+    pub(super) findings: Result<Findings, Refusal>,
+}
+
+/// What the policies said of a call that none of them denied.
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    pub(super) holds: Vec<Refusal>,
+    pub(super) meters: Vec<Meter>,
+    pub(super) entries: Vec<Entry>,
+}
+
+/// The final verdict on a call. The contract fixes these three.
+#[derive(Debug)]
+#[must_use]
+pub enum Outcome {
+    /// Every policy allowed it, and it was charged.
+    Allowed(Cleared),
+    /// It must not be sent. Nothing was charged.
+    Denied(Refusal),
+    /// Nothing denies it, but a person must approve it. Nothing was charged.
+    Held(Held),
+}
+
+/// A call that needs a person's approval.
+#[derive(Debug)]
+pub struct Held {
+    call: Call,
+    first: Refusal,
+    others: Vec<Refusal>,
+}
+
+impl Held {
+    /// The call, with its final arguments.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// The first rule that holds it.
+    pub fn first(&self) -> &Refusal {
+        &self.first
+    }
+
+    /// Every rule that holds it.
+    pub fn holds(&self) -> impl Iterator<Item = &Refusal> {
+        std::iter::once(&self.first).chain(&self.others)
+    }
+}
+
+impl Judged {
+    /// The call, with its final arguments.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// Whether [`Judged::settle`] will use the ledger.
+    pub fn is_metered(&self) -> bool {
+        self.findings.as_ref().is_ok_and(|findings| !findings.entries.is_empty())
+    }
+
+    /// Lifts the holds that a person approved. Denials stand, and every meter is still charged.
+    pub fn waive(mut self, approved: impl Fn(&Refusal) -> bool) -> Self {
+        if let Ok(findings) = &mut self.findings {
+            findings.holds.retain(|hold| !approved(hold));
+            findings.meters.retain(|meter| !(meter.holds && approved(&meter.refusal)));
+        }
+        self
+    }
+
+    /// Checks and charges all meters in one step of the ledger.
+    pub fn settle(self, ledger: &dyn Ledger) -> Outcome {
+        let Self { chain, call, findings } = self;
+        let (holds, receipt) = match findings.and_then(|findings| findings.apply(&call, ledger)) {
+            Ok(applied) => applied,
+            Err(denial) => return Outcome::Denied(denial),
+        };
+        let mut holds = holds.into_iter();
+        match holds.next() {
+            Some(first) => Outcome::Held(Held { call, first, others: holds.collect() }),
+            None => Outcome::Allowed(Cleared { chain, call, receipt }),
+        }
+    }
+}
+
+impl Findings {
+    /// The holds, or else the step that was charged.
+    fn apply(
+        self,
+        call: &Call,
+        ledger: &dyn Ledger,
+    ) -> Result<(Vec<Refusal>, Option<Step>), Refusal> {
+        let Self { mut holds, meters, entries } = self;
+        if entries.is_empty() {
+            return Ok((holds, None));
+        }
+        let mut step = Step::new(call.time_ms(), call.caller().grant(), entries);
+        step.charge = holds.is_empty();
+        for meter in &meters {
+            step.charge &= step.entries.get_mut(meter.entry).is_some_and(|entry| meter.bind(entry));
+        }
+        let applied = ledger.apply(&step).map_err(|error| Refusal::ledger(&error))?;
+
+        let broken = || {
+            Refusal::ledger(&LedgerError::Unavailable("its answer does not fit the step".into()))
+        };
+        for meter in &meters {
+            let reading = applied.readings.get(meter.entry).ok_or_else(broken)?;
+            match meter.failure(*reading, call.time_ms()) {
+                Some(hold) if meter.holds => holds.push(hold),
+                Some(denial) => return Err(denial),
+                None => {}
+            }
+        }
+        if holds.is_empty() && !applied.charged {
+            return Err(broken());
+        }
+        Ok((holds, Some(step)))
+    }
+}

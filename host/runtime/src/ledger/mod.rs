@@ -1,0 +1,53 @@
+//! The host's side of counting. Policies return meters, and a [`Ledger`] applies them.
+//!
+//! The runtime folds the meters of a call into one [`Step`], with one [`Entry`] for each counter.
+//! A ledger of one's own stores a [`Tally`] for each [`Counter`], and calls [`Step::run`] inside
+//! whatever makes it atomic.
+
+mod counter;
+mod memory;
+mod step;
+mod tally;
+
+pub use counter::{Counter, Scope, Window};
+pub use memory::MemoryLedger;
+pub use step::{Applied, Entry, Reading, Step};
+pub use tally::Tally;
+
+/// Amounts are in millionths: one call is this many.
+pub const UNIT: u64 = 1_000_000;
+
+/// The largest amount. A counter that would pass it stays there.
+pub const MAX_AMOUNT: u64 = i64::MAX as u64;
+
+/// How many live counters one grant may have created, unless the ledger is told otherwise.
+pub const DEFAULT_QUOTA: usize = 100_000;
+
+/// Keeps counters. Every method is one atomic step across all who share the ledger.
+pub trait Ledger: Send + Sync {
+    /// Reads the step's counters and, as [`Step::run`] does, charges all of them or none.
+    ///
+    /// A charge must be stored before this returns. An entry that adds nothing creates no counter.
+    /// On an error the call is denied; it should then have been charged nothing.
+    fn apply(&self, step: &Step) -> Result<Applied, LedgerError>;
+
+    /// Takes back a step that [`Ledger::apply`] charged, as [`Step::undo`] does.
+    fn refund(&self, step: &Step) -> Result<(), LedgerError>;
+
+    /// Whether a step can wait on a disk or a network, so that async callers should step aside.
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+/// Why a ledger could not apply a step.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LedgerError {
+    /// The step needs a new counter, and its grant has this many live ones already.
+    #[error("this grant has reached its limit of {0} live counters")]
+    Quota(usize),
+    /// The store failed, for this reason.
+    #[error("the ledger is unavailable: {0}")]
+    Unavailable(String),
+}
