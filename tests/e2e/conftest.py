@@ -1,0 +1,28 @@
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.lab import Lab  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(pytestconfig):
+    """Compiling a component takes seconds, so all tests share the cache of machine code."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(pytestconfig.cache.mkdir("xdg")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    """No test sees the user's ledger, or another test's."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def lab(tmp_path):
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()
