@@ -1,0 +1,51 @@
+//! What can go wrong outside the judging of a token.
+
+use witgate_ledger::StoreError;
+
+/// A fault in the configuration, the ledger or an authorization server. It never holds a secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AuthError {
+    /// A setting or an argument is wrong.
+    #[error("{0}")]
+    Setting(String),
+    /// The ledger failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A grant of this name is in force already.
+    #[error("the grant `{0}` exists already; `witgate grant rotate {0}` gives it a new token")]
+    GrantExists(String),
+    /// No grant has this name.
+    #[error("there is no grant `{0}`; `witgate grant list` shows them all")]
+    NoGrant(String),
+    /// Another server could not be reached, or its answer made no sense.
+    #[error("{url}: {problem}")]
+    Remote {
+        /// The address, without its query or credentials.
+        url: String,
+        /// What happened.
+        problem: String,
+    },
+    /// An authorization server refused.
+    #[error("the authorization server answered `{0}`")]
+    Refused(String),
+    /// A person has to sign in.
+    #[error("{reason}; run `witgate login {server}`")]
+    LoginNeeded {
+        /// The upstream's name.
+        server: String,
+        /// Why.
+        reason: &'static str,
+    },
+    /// Something else that a later attempt may get past.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// Runs a call to the ledger where it cannot stall other tasks.
+pub(crate) async fn blocking<T: Send + 'static, E: Into<AuthError> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, AuthError> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| AuthError::Unavailable(error.to_string()))?.map_err(Into::into)
+}

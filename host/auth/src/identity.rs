@@ -1,0 +1,56 @@
+//! The two outcomes of authentication.
+
+use std::fmt;
+
+use crate::verified::Standing;
+
+/// The holder of a valid token.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Identity {
+    /// A stored grant's name, or `oidc:` and a JWT's subject.
+    pub grant: String,
+    /// A JWT's claims, as a JSON object.
+    pub claims: Option<String>,
+    pub(crate) expires_ms: Option<u64>,
+    /// Absent for a JWT, which cannot be revoked.
+    pub(crate) standing: Option<Standing>,
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").field("grant", &self.grant).finish_non_exhaustive()
+    }
+}
+
+/// Why a token was not accepted. Its text is fit to send to the client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// The token is unknown, forged, expired or revoked.
+    #[error("{0}")]
+    Invalid(&'static str),
+    /// The token is good, but for other servers.
+    #[error("the token is not for this server")]
+    WrongServer,
+    /// The token is good, but lacks a required scope.
+    #[error("the token lacks a required scope")]
+    MissingScope,
+    /// The token cannot be checked just now.
+    #[error("{0}")]
+    Unavailable(&'static str),
+}
+
+impl Rejection {
+    pub(crate) const UNKNOWN: Self = Self::Invalid("the token is not valid");
+    pub(crate) const EXPIRED: Self = Self::Invalid("the token has expired");
+
+    /// The HTTP status to answer with.
+    pub fn status(&self) -> u16 {
+        match self {
+            Self::Invalid(_) => 401,
+            Self::WrongServer | Self::MissingScope => 403,
+            Self::Unavailable(_) => 503,
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Who may call witgate, and how witgate signs in upstream.
+//!
+//! Inbound, an [`Authenticator`] turns a bearer token into an [`Identity`]. The token belongs to
+//! one of the stored [`Grants`], or is a JWT from the issuer in an [`OidcConfig`].
+//!
+//! Outbound, a [`Secret`] holds a static credential, and [`Credentials`] keep an OAuth access
+//! token fresh, after a [`Login`] if the server needs a person's consent.
+
+mod authenticator;
+mod error;
+mod fetch;
+mod grants;
+mod identity;
+mod oauth;
+mod oidc;
+mod secret;
+mod verified;
+
+pub use authenticator::{Authenticator, bearer_token};
+pub use error::AuthError;
+pub use grants::{Grant, GrantState, Grants};
+pub use identity::{Identity, Rejection};
+pub use oauth::{Credentials, Login, OAuthConfig};
+pub use oidc::{JWT_GRANT_PREFIX, OidcConfig};
+pub use secret::Secret;

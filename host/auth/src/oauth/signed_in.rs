@@ -1,0 +1,152 @@
+//! A finished login, kept in the ledger so that every replica can use and refresh it.
+//!
+//! Many issuers end the whole login when a refresh token is used twice. So a replica refreshes
+//! only while it holds a lock in the ledger, and the others wait for its result.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use witgate_ledger::{decode_record, encode_record};
+
+use super::config::Upstream;
+use super::token::{AccessToken, Client, Issued};
+use crate::AuthError;
+use crate::error::blocking;
+use crate::fetch::TIMEOUT;
+use crate::secret::{digest, random};
+
+/// Outlasts a refresh, and frees the login if the replica holding the lock dies.
+const LOCK_LIFE: Duration = TIMEOUT.saturating_mul(3);
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct SignedIn {
+    client: Client,
+    access: AccessToken,
+    refresh_token: Option<String>,
+}
+
+/// A refresh that the ledger failed to store, kept until it can.
+pub(super) struct Unsaved {
+    old: String,
+    new: String,
+}
+
+/// The URL is part of the key, so a token is never sent to any other.
+fn key(upstream: &Upstream) -> String {
+    format!("login/{}/{}", upstream.name, digest(upstream.url.as_str()))
+}
+
+fn login_needed(upstream: &Upstream, reason: &'static str) -> AuthError {
+    AuthError::LoginNeeded { server: upstream.name.clone(), reason }
+}
+
+pub(super) async fn save(
+    upstream: &Upstream,
+    mut client: Client,
+    issued: Issued,
+) -> Result<(), AuthError> {
+    if upstream.client_secret.is_some() {
+        // A configured secret stays where the operator put it.
+        client.secret = None;
+    }
+    let Issued { access, refresh_token } = issued;
+    let record = encode_record(&SignedIn { client, access, refresh_token })?;
+    let (store, key) = (upstream.store.clone(), key(upstream));
+    blocking(move || store.put_record(&key, &record, None, false)).await.map(drop)
+}
+
+pub(super) async fn forget(upstream: &Upstream) -> Result<bool, AuthError> {
+    let (store, key) = (upstream.store.clone(), key(upstream));
+    blocking(move || store.delete_record(&key)).await
+}
+
+async fn load(upstream: &Upstream) -> Result<(String, SignedIn), AuthError> {
+    let (store, wanted) = (upstream.store.clone(), key(upstream));
+    let record = blocking(move || store.get_record(&wanted)).await?;
+    let record = record.ok_or_else(|| login_needed(upstream, "nobody has signed in"))?;
+    let signed_in = decode_record(&key(upstream), &record)?;
+    Ok((record, signed_in))
+}
+
+async fn swap(
+    upstream: &Upstream,
+    key: String,
+    old: Option<&str>,
+    new: Option<&str>,
+    ttl_ms: Option<u64>,
+) -> Result<bool, AuthError> {
+    let (store, old, new) = (upstream.store.clone(), old.map(String::from), new.map(String::from));
+    blocking(move || store.swap_record(&key, old.as_deref(), new.as_deref(), ttl_ms)).await
+}
+
+/// An access token other than `spent`: the stored one if it will do, else a refreshed one.
+pub(super) async fn token(
+    upstream: &Upstream,
+    spent: Option<&str>,
+    unsaved: &mut Option<Unsaved>,
+) -> Result<AccessToken, AuthError> {
+    if let Some(Unsaved { old, new }) = unsaved {
+        swap(upstream, key(upstream), Some(old), Some(new), None).await?;
+        *unsaved = None;
+    }
+    let will_do = |access: &AccessToken| access.is_valid() && Some(access.value.as_str()) != spent;
+    let (lock, holder) = (format!("{}/lock", key(upstream)), random()?);
+    let started = Instant::now();
+    loop {
+        let (_, SignedIn { access, .. }) = load(upstream).await?;
+        if will_do(&access) {
+            return Ok(access);
+        }
+        let life_ms = LOCK_LIFE.as_secs() * 1000;
+        if swap(upstream, lock.clone(), None, Some(&holder), Some(life_ms)).await? {
+            break;
+        }
+        if started.elapsed() > TIMEOUT {
+            return Err(AuthError::Unavailable("another gateway is refreshing the login".into()));
+        }
+        tokio::time::sleep(LOCK_POLL).await;
+    }
+
+    let result = match load(upstream).await {
+        // Another replica finished between the look and the lock.
+        Ok((_, SignedIn { access, .. })) if will_do(&access) => Ok(access),
+        Ok((record, signed_in)) => refresh(upstream, record, signed_in, unsaved).await,
+        Err(error) => Err(error),
+    };
+    // If this fails, the lock expires.
+    let _ = swap(upstream, lock, Some(&holder), None, None).await;
+    result
+}
+
+async fn refresh(
+    upstream: &Upstream,
+    old: String,
+    mut signed_in: SignedIn,
+    unsaved: &mut Option<Unsaved>,
+) -> Result<AccessToken, AuthError> {
+    let ended = || login_needed(upstream, "the login has ended");
+    let mut client = signed_in.client.clone();
+    if upstream.client_id.as_ref() == Some(&client.id) {
+        client.secret.clone_from(&upstream.client_secret);
+    }
+    let refresh_token = signed_in.refresh_token.take().ok_or_else(ended)?;
+    let fields = [("grant_type", "refresh_token"), ("refresh_token", &refresh_token)];
+    let result = match client.request(&upstream.http, &fields).await {
+        Ok(issued) => {
+            signed_in.refresh_token = issued.refresh_token.or(Some(refresh_token));
+            signed_in.access = issued.access.clone();
+            Ok(issued.access)
+        }
+        // Stored without its refresh token, so that no replica tries that again.
+        Err(AuthError::Refused(code)) if code == "invalid_grant" => Err(ended()),
+        Err(error) => return Err(error),
+    };
+    // If the record changed meanwhile, a person signed in or out, and that stands.
+    let new = encode_record(&signed_in)?;
+    if let Err(error) = swap(upstream, key(upstream), Some(&old), Some(&new), None).await {
+        tracing::warn!("the refreshed login for {} is not stored yet: {error}", upstream.name);
+        *unsaved = Some(Unsaved { old, new });
+    }
+    result
+}

@@ -1,0 +1,134 @@
+//! JWTs from an OpenID Connect issuer.
+
+mod config;
+mod keys;
+
+use std::sync::Arc;
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, AlgorithmFamily, Header, Validation};
+use serde_json::{Map, Value};
+use witgate_ledger::now_ms;
+
+pub use self::config::OidcConfig;
+use self::keys::{KeySet, Keys};
+use crate::{AuthError, Identity, Rejection};
+
+/// Starts the grant name of every JWT. No stored grant's name can hold a colon.
+pub const JWT_GRANT_PREFIX: &str = "oidc:";
+
+const MAX_TOKEN: usize = 16 * 1024;
+const MAX_SUBJECT: usize = 255;
+/// How far the issuer's clock may be ahead of ours. Expiry gets no such allowance.
+const CLOCK_SKEW_SECONDS: u64 = 30;
+
+type Claims = Map<String, Value>;
+
+pub(crate) struct Issuer {
+    config: OidcConfig,
+    keys: Arc<Keys>,
+}
+
+impl Issuer {
+    pub(crate) fn new(config: OidcConfig) -> Result<Self, AuthError> {
+        config.validate()?;
+        Ok(Self { keys: Arc::new(Keys::new(&config)?), config })
+    }
+
+    pub(crate) fn config(&self) -> &OidcConfig {
+        &self.config
+    }
+
+    pub(crate) async fn verify(&self, token: &str, server: &str) -> Result<Identity, Rejection> {
+        let header = Some(token)
+            .filter(|token| token.len() <= MAX_TOKEN)
+            .and_then(|token| jsonwebtoken::decode_header(token).ok())
+            // With a shared secret, the issuer's public key would be enough to sign.
+            .filter(|header| header.alg.family() != AlgorithmFamily::Hmac)
+            .ok_or(Rejection::UNKNOWN)?;
+        let validation = self.validation(header.alg, server);
+
+        let keys = self.keys.current().await?;
+        let mut claims = decode(token, &header, &keys, &validation)?;
+        if claims.is_none()
+            && let Some(newer) = self.keys.newer_than(&keys).await?
+        {
+            claims = decode(token, &header, &newer, &validation)?;
+        }
+        self.identity(claims.ok_or(Rejection::UNKNOWN)?, server)
+    }
+
+    fn validation(&self, algorithm: Algorithm, server: &str) -> Validation {
+        let mut validation = Validation::new(algorithm);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_issuer(&[&self.config.issuer]);
+        let audiences = self.config.audience.iter().map(|name| name.replace("{server}", server));
+        validation.aud = Some(audiences.collect());
+        validation.validate_nbf = true;
+        validation.leeway = CLOCK_SKEW_SECONDS;
+        validation
+    }
+
+    fn identity(&self, claims: Claims, server: &str) -> Result<Identity, Rejection> {
+        let config = &self.config;
+        let expires_ms = (claims.get("exp").and_then(Value::as_f64))
+            .map(|seconds| (seconds * 1000.0) as u64)
+            .filter(|&end| end > now_ms())
+            .ok_or(Rejection::EXPIRED)?;
+        let subject = (claims.get(&config.grant_claim).and_then(Value::as_str))
+            .filter(|name| (1..=MAX_SUBJECT).contains(&name.len()))
+            .filter(|name| !name.contains(char::is_control))
+            .ok_or(Rejection::Invalid("the token does not name its holder"))?;
+
+        let configured = config.servers.as_ref().is_none_or(|all| all.iter().any(|s| s == server));
+        let claimed = config.servers_claim.as_ref().is_none_or(|key| lists(&claims, key, server));
+        if !(configured && claimed) {
+            return Err(Rejection::WrongServer);
+        }
+        let has = |scope: &String| lists(&claims, "scope", scope) || lists(&claims, "scp", scope);
+        if !config.scopes.iter().all(has) {
+            return Err(Rejection::MissingScope);
+        }
+        Ok(Identity {
+            grant: format!("{JWT_GRANT_PREFIX}{subject}"),
+            claims: Some(Value::Object(claims).to_string()),
+            expires_ms: Some(expires_ms),
+            standing: None,
+        })
+    }
+}
+
+/// The token's claims, or `None` if none of these keys signed it.
+fn decode(
+    token: &str,
+    header: &Header,
+    keys: &KeySet,
+    validation: &Validation,
+) -> Result<Option<Claims>, Rejection> {
+    for key in keys.matching(header) {
+        let error = match jsonwebtoken::decode(token, key, validation) {
+            Ok(data) => return Ok(Some(data.claims)),
+            Err(error) => error,
+        };
+        return Err(match error.kind() {
+            ErrorKind::ExpiredSignature => Rejection::EXPIRED,
+            ErrorKind::ImmatureSignature => Rejection::Invalid("the token is not valid yet"),
+            ErrorKind::InvalidIssuer => Rejection::Invalid("the token is from another issuer"),
+            ErrorKind::InvalidAudience => Rejection::Invalid("the token is for another audience"),
+            ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
+                Rejection::Invalid("the token needs well-formed iss, aud and exp claims")
+            }
+            _ => continue,
+        });
+    }
+    Ok(None)
+}
+
+/// Whether a claim, an array or a string of words, holds `item`.
+fn lists(claims: &Claims, key: &str, item: &str) -> bool {
+    match claims.get(key) {
+        Some(Value::String(words)) => words.split(' ').any(|word| word == item),
+        Some(Value::Array(items)) => items.iter().any(|each| each == item),
+        _ => false,
+    }
+}

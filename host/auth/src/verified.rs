@@ -1,0 +1,175 @@
+//! The grant tokens that this process has verified.
+//!
+//! Every request asks the ledger, so this is no cache. It has two other uses: one task polls the
+//! ledger on behalf of all open streams, and a token keeps working for a while if the ledger fails.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use witgate_ledger::{Store, decode_record, now_ms};
+
+use crate::error::blocking;
+use crate::grants::{Grant, GrantState, record_key};
+use crate::secret::digest;
+use crate::{AuthError, Identity, Rejection};
+
+/// How often the tokens of open streams are checked.
+const POLL: Duration = Duration::from_millis(200);
+/// How often idle tokens are checked, so that an outage cannot revive one revoked long before.
+const IDLE_POLL: Duration = Duration::from_secs(2);
+/// How long a token works after the ledger last confirmed it.
+const GRACE: Duration = Duration::from_secs(15 * 60);
+
+pub(crate) struct Verified {
+    store: Arc<dyn Store>,
+    /// By the token's digest.
+    tokens: Mutex<HashMap<String, Token>>,
+    poller: Mutex<Option<JoinHandle<()>>>,
+    failing: AtomicBool,
+}
+
+struct Token {
+    grant: Grant,
+    confirmed: Instant,
+    /// Nothing is sent: streams wait for this to be dropped.
+    alive: watch::Sender<()>,
+}
+
+/// Tells when a verified token has ended. It keeps the poller running.
+#[derive(Clone)]
+pub(crate) struct Standing {
+    verified: Arc<Verified>,
+    digest: String,
+}
+
+impl Standing {
+    pub(crate) async fn lost(&self) {
+        let alive = self.verified.tokens.lock().get(&self.digest).map(|t| t.alive.subscribe());
+        if let Some(mut alive) = alive {
+            let _dropped = alive.changed().await;
+        }
+    }
+}
+
+impl Verified {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Arc<Self> {
+        let (tokens, poller, failing) = Default::default();
+        Arc::new(Self { store, tokens, poller, failing })
+    }
+
+    pub(crate) async fn verify(
+        self: &Arc<Self>,
+        name: &str,
+        token: &str,
+        server: &str,
+    ) -> Result<Identity, Rejection> {
+        let (store, key, digest) = (self.store.clone(), record_key(name), digest(token));
+        let record = blocking(move || store.get_record(&key)).await;
+        self.note_health(record.as_ref().err());
+
+        let mut tokens = self.tokens.lock();
+        let token = match record.map(|record| judge(name, record.as_deref(), &digest)) {
+            Ok(Ok(grant)) => {
+                let confirmed = Instant::now();
+                let new = || Token { grant, confirmed, alive: watch::Sender::new(()) };
+                let token = tokens.entry(digest.clone()).or_insert_with(new);
+                token.confirmed = confirmed;
+                &*token
+            }
+            Ok(Err(rejection)) => {
+                tokens.remove(&digest);
+                return Err(rejection);
+            }
+            Err(_) => tokens
+                .get(&digest)
+                .filter(|token| token.confirmed.elapsed() < GRACE)
+                .ok_or(Rejection::Unavailable("tokens cannot be checked: the ledger is down"))?,
+        };
+        self.keep_polling();
+        if token.grant.state(now_ms()) != GrantState::Active {
+            return Err(Rejection::EXPIRED);
+        }
+        if !token.grant.reaches(server) {
+            return Err(Rejection::WrongServer);
+        }
+        Ok(Identity {
+            grant: name.to_owned(),
+            claims: None,
+            expires_ms: token.grant.expires_ms,
+            standing: Some(Standing { verified: self.clone(), digest }),
+        })
+    }
+
+    fn note_health(&self, error: Option<&AuthError>) {
+        if !self.failing.swap(error.is_some(), Ordering::Relaxed)
+            && let Some(error) = error
+        {
+            tracing::warn!("only tokens seen before are accepted, for a limited time: {error}");
+        }
+    }
+
+    fn keep_polling(self: &Arc<Self>) {
+        let mut poller = self.poller.lock();
+        if poller.as_ref().is_none_or(JoinHandle::is_finished) {
+            *poller = Some(tokio::spawn(poll(Arc::downgrade(self))));
+        }
+    }
+
+    async fn check_again(&self, idle_too: bool) {
+        let (digests, keys): (Vec<_>, Vec<_>) = (self.tokens.lock().iter())
+            .filter(|(_, token)| idle_too || token.alive.receiver_count() > 0)
+            .map(|(digest, token)| (digest.clone(), record_key(&token.grant.name)))
+            .unzip();
+        if keys.is_empty() {
+            return;
+        }
+        let store = self.store.clone();
+        let records = blocking(move || store.get_records(&keys)).await;
+        self.note_health(records.as_ref().err());
+
+        let mut tokens = self.tokens.lock();
+        let Ok(records) = records else {
+            return tokens.retain(|_, token| token.confirmed.elapsed() < GRACE);
+        };
+        for (digest, record) in digests.iter().zip(records) {
+            let Some(token) = tokens.get_mut(digest) else { continue };
+            if judge(&token.grant.name, record.as_deref(), digest).is_ok() {
+                token.confirmed = Instant::now();
+            } else {
+                tokens.remove(digest);
+            }
+        }
+    }
+}
+
+async fn poll(verified: Weak<Verified>) {
+    let mut last_full_check = Instant::now();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let Some(verified) = verified.upgrade() else { return };
+        let idle_too = last_full_check.elapsed() >= IDLE_POLL;
+        if idle_too {
+            last_full_check = Instant::now();
+        }
+        verified.check_again(idle_too).await;
+    }
+}
+
+/// Only the holder of the right token learns why a grant has ended.
+fn judge(name: &str, record: Option<&str>, digest: &str) -> Result<Grant, Rejection> {
+    let grant: Grant = decode_record(&record_key(name), record.ok_or(Rejection::UNKNOWN)?)
+        .inspect_err(|error| tracing::warn!("{error}"))
+        .map_err(|_| Rejection::Unavailable("the token's grant cannot be read"))?;
+    match grant.state(now_ms()) {
+        _ if !grant.has_token(digest) => Err(Rejection::UNKNOWN),
+        GrantState::Active => Ok(grant),
+        GrantState::Expired => Err(Rejection::EXPIRED),
+        GrantState::Revoked => Err(Rejection::Invalid("the token was revoked")),
+    }
+}

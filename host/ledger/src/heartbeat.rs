@@ -1,0 +1,108 @@
+//! How a running gateway tells `witgate status` what it has in force.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Store, StoreError, decode_record, encode_record, now_ms};
+
+const KEY_PREFIX: &str = "gateway/";
+
+/// One running gateway. Its record expires soon after the gateway stops renewing it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Heartbeat {
+    /// Tells replicas apart, whose process ids may be equal.
+    pub id: String,
+    /// Its process id.
+    pub pid: u32,
+    /// When it started, in milliseconds since the Unix epoch.
+    pub started_ms: u64,
+    /// Where it listens, unless it speaks stdio.
+    pub listen: Option<String>,
+    /// The servers that it guards.
+    pub servers: Vec<ServerStatus>,
+    /// Why the last reload failed, if it did.
+    pub last_error: Option<String>,
+}
+
+/// One guarded server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its name.
+    pub name: String,
+    /// The policies in force on it.
+    pub policies: Vec<PolicyStatus>,
+}
+
+/// One policy in force.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PolicyStatus {
+    /// Its name.
+    pub name: String,
+    /// The digest of the version in force.
+    pub digest: String,
+    /// The grant that it applies to, if not to all.
+    pub grant: Option<String>,
+    /// Whether its verdicts are only logged.
+    pub shadow: bool,
+}
+
+impl Heartbeat {
+    /// How often to publish. A record outlives three of these.
+    pub const INTERVAL: Duration = Duration::from_secs(10);
+
+    /// This process, with no servers yet.
+    pub fn new() -> Self {
+        let (pid, started_ms) = (std::process::id(), now_ms());
+        let id = format!("{:016x}", RandomState::new().hash_one((pid, started_ms)));
+        Self { id, pid, started_ms, listen: None, servers: Vec::new(), last_error: None }
+    }
+
+    fn key(&self) -> String {
+        format!("{KEY_PREFIX}{}", self.id)
+    }
+
+    /// Writes or renews the record.
+    pub fn publish(&self, store: &dyn Store) -> Result<(), StoreError> {
+        let life_ms = Self::INTERVAL.as_secs() * 3000;
+        store.put_record(&self.key(), &encode_record(self)?, Some(life_ms), false).map(drop)
+    }
+
+    /// Deletes the record, as the gateway exits.
+    pub fn withdraw(&self, store: &dyn Store) -> Result<(), StoreError> {
+        store.delete_record(&self.key()).map(drop)
+    }
+
+    /// Every gateway running on this store, oldest first.
+    pub fn all(store: &dyn Store) -> Result<Vec<Self>, StoreError> {
+        let records = store.records(KEY_PREFIX)?;
+        let decoded = records.iter().map(|(key, value)| decode_record(key, value));
+        let mut all = decoded.collect::<Result<Vec<Self>, _>>()?;
+        all.sort_by_key(|heartbeat| heartbeat.started_ms);
+        Ok(all)
+    }
+}
+
+impl Default for Heartbeat {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ServerStatus {
+    /// A server with these policies.
+    pub fn new(name: impl Into<String>, policies: Vec<PolicyStatus>) -> Self {
+        Self { name: name.into(), policies }
+    }
+}
+
+impl PolicyStatus {
+    /// A policy that is enforced for every grant.
+    pub fn new(name: impl Into<String>, digest: impl Into<String>) -> Self {
+        Self { name: name.into(), digest: digest.into(), grant: None, shadow: false }
+    }
+}

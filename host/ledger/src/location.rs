@@ -1,0 +1,96 @@
+//! From the text of `--state` to a store.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use witgate_runtime::ledger::DEFAULT_QUOTA;
+
+use crate::memory::MemoryStore;
+use crate::redis::RedisStore;
+use crate::sqlite::SqliteStore;
+use crate::{Store, StoreError};
+
+/// A store's limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// How many live counters one grant may have created.
+    pub counter_quota: usize,
+    /// How long to wait for a locked file or a silent server.
+    pub timeout: Duration,
+    /// A PEM file of the authorities to trust for `rediss://`, in place of the system's.
+    pub ca: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { counter_quota: DEFAULT_QUOTA, timeout: Duration::from_secs(3), ca: None }
+    }
+}
+
+/// [`open_with`] the default options.
+pub fn open(location: &str) -> Result<Arc<dyn Store>, StoreError> {
+    open_with(location, &Options::default())
+}
+
+/// Opens `memory`, a SQLite file or a `redis://` or `rediss://` URL.
+///
+/// A missing file is created with its folders, for the owner only. A Redis that is down is no
+/// error here: it is tried again at each use.
+pub fn open_with(location: &str, options: &Options) -> Result<Arc<dyn Store>, StoreError> {
+    let mut options = options.clone();
+    options.timeout = options.timeout.clamp(Duration::from_millis(1), Duration::from_secs(3600));
+    Ok(if location.trim().is_empty() {
+        return Err(StoreError::Location("it is empty".into()));
+    } else if is_memory(location) {
+        Arc::new(MemoryStore::new(&options))
+    } else if is_url(location) {
+        Arc::new(RedisStore::open(location, &options)?)
+    } else if let Some(relative) = location.strip_prefix("~/") {
+        // Clients start stdio servers without a shell, so nothing else expands this.
+        Arc::new(SqliteStore::open(&home()?.join(relative), &options)?)
+    } else {
+        Arc::new(SqliteStore::open(Path::new(location), &options)?)
+    })
+}
+
+/// The SQLite file in the user's state folder.
+pub fn default_location() -> Result<String, StoreError> {
+    let folder = match std::env::var_os("XDG_STATE_HOME").map(PathBuf::from) {
+        Some(folder) if folder.is_absolute() => folder,
+        _ => home()?.join(".local/state"),
+    };
+    (folder.join("witgate/ledger.db").into_os_string().into_string())
+        .map_err(|_| StoreError::Location("the state folder's path is not UTF-8".into()))
+}
+
+fn home() -> Result<PathBuf, StoreError> {
+    let unknown = || StoreError::Location("there is no home folder; name a file instead".into());
+    std::env::home_dir().filter(|home| home.is_absolute()).ok_or_else(unknown)
+}
+
+/// Whether the location is a plain path, which a configuration resolves against its own folder.
+pub fn is_path(location: &str) -> bool {
+    !(location.is_empty() || is_memory(location) || is_url(location) || location.starts_with("~/"))
+}
+
+fn is_memory(location: &str) -> bool {
+    matches!(location, "memory" | ":memory:")
+}
+
+/// A mistyped URL counts, or it would quietly become a local file with a password for a name.
+fn is_url(location: &str) -> bool {
+    let scheme = location.trim().split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase());
+    location.contains("://")
+        || matches!(scheme.as_deref(), Some("redis" | "rediss" | "valkey" | "valkeys"))
+}
+
+/// The location without a URL's credentials and query, even if that URL is malformed.
+pub fn printable_location(location: &str) -> String {
+    let Some((scheme, rest)) = location.split_once(':').filter(|_| is_url(location)) else {
+        return location.to_owned();
+    };
+    let address = rest.rsplit('@').next().and_then(|rest| rest.split(['?', '#']).next());
+    format!("{scheme}://{}", address.unwrap_or_default().trim_start_matches('/'))
+}

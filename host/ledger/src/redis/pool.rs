@@ -1,0 +1,155 @@
+//! A bounded set of connections that fails fast while Redis hangs.
+
+use std::io::{self, ErrorKind};
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use redis::cmd;
+
+use super::address::Address;
+use super::connection::{Connection, convert};
+use crate::StoreError;
+
+const MAX_CONNECTIONS: usize = 32;
+/// After a timeout, calls fail at once for this long. Then one of them tries again.
+const PAUSE: Duration = Duration::from_millis(500);
+
+const FORMAT_KEY: &str = "witgate:format";
+const FORMAT: u32 = 1;
+
+pub(super) struct Pool {
+    address: Address,
+    timeout: Duration,
+    state: Mutex<State>,
+    freed: Condvar,
+    warned: Once,
+}
+
+#[derive(Default)]
+struct State {
+    idle: Vec<Connection>,
+    busy: usize,
+    /// Set by a timeout. A refused connection costs no time, so it is simply tried each time.
+    paused_until: Option<Instant>,
+}
+
+enum Failure {
+    Io(io::Error),
+    Format(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl Pool {
+    pub(super) fn new(address: Address, timeout: Duration) -> Self {
+        Self {
+            address,
+            timeout,
+            state: Mutex::default(),
+            freed: Condvar::new(),
+            warned: Once::new(),
+        }
+    }
+
+    /// Runs `work` once, on a connection that is not used again if it fails.
+    pub(super) fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> io::Result<T>,
+    ) -> Result<T, StoreError> {
+        let idle = self.claim()?;
+        let attempt = || {
+            let mut connection = match idle.and_then(|mut idle| idle.is_alive().then_some(idle)) {
+                Some(connection) => connection,
+                None => self.connect()?,
+            };
+            Ok((work(&mut connection)?, connection))
+        };
+        let result: Result<_, Failure> = attempt();
+
+        let mut state = self.state.lock();
+        state.busy -= 1;
+        state.paused_until = None;
+        self.freed.notify_one();
+        match result {
+            Ok((value, connection)) => {
+                state.idle.push(connection);
+                Ok(value)
+            }
+            Err(Failure::Format(found)) => {
+                Err(StoreError::newer(self.address.location.clone(), found.escape_debug(), FORMAT))
+            }
+            Err(Failure::Io(error)) => {
+                // The others lead to the same server, which may have gone or been demoted.
+                state.idle.clear();
+                if error.kind() == ErrorKind::TimedOut {
+                    state.paused_until = Some(Instant::now() + PAUSE);
+                }
+                Err(self.address.unavailable(error))
+            }
+        }
+    }
+
+    /// Takes a place among the busy connections, and an idle one if there is any.
+    fn claim(&self) -> Result<Option<Connection>, StoreError> {
+        let deadline = Instant::now() + self.timeout;
+        let mut state = self.state.lock();
+        loop {
+            if state.paused_until.is_some_and(|until| Instant::now() < until) {
+                self.freed.notify_one();
+                return Err(self.address.unavailable("it did not answer in time"));
+            }
+            if state.busy < MAX_CONNECTIONS {
+                break;
+            }
+            if self.freed.wait_until(&mut state, deadline).timed_out() {
+                return Err(self.address.unavailable("too many calls are waiting for it"));
+            }
+        }
+        if let Some(until) = &mut state.paused_until {
+            *until = Instant::now() + self.timeout;
+        }
+        state.busy += 1;
+        Ok(state.idle.pop())
+    }
+
+    fn connect(&self) -> Result<Connection, Failure> {
+        let mut connection = Connection::open(&self.address, self.timeout)?;
+        // A server may refuse the first, being full, and the last, being locked down.
+        let replies = connection.exchange(&[
+            cmd("SET").arg(FORMAT_KEY).arg(FORMAT).arg("NX"),
+            cmd("GET").arg(FORMAT_KEY),
+            cmd("INFO").arg("memory"),
+        ])?;
+        let mut replies = replies.into_iter().skip(1).map(convert::<Option<String>>);
+        if let Some(found) = replies.next().transpose()?.flatten()
+            && found != FORMAT.to_string()
+        {
+            return Err(Failure::Format(found));
+        }
+        if let Some(Ok(Some(info))) = replies.next() {
+            self.warn_of_eviction(&info);
+        }
+        Ok(connection)
+    }
+
+    fn warn_of_eviction(&self, info: &str) {
+        let field = |name| info.lines().find_map(|line| line.strip_prefix(name));
+        if let (Some(limit), Some(policy)) = (field("maxmemory:"), field("maxmemory_policy:"))
+            && limit != "0"
+            && policy != "noeviction"
+        {
+            self.warned.call_once(|| {
+                tracing::warn!(
+                    "{} has maxmemory-policy {policy}, so it may drop counters and let a limit \
+                     be spent again; set it to noeviction",
+                    self.address.location
+                );
+            });
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The store in one SQLite file, shared between threads and processes.
+//!
+//! A commit reaches the write-ahead log before the call goes on, so it survives `kill -9`.
+
+mod counters;
+mod file;
+mod records;
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+use rusqlite::Connection;
+use witgate_runtime::ledger::{Applied, Counter, Ledger, LedgerError, Step};
+
+use self::file::{LedgerFile, patiently};
+use crate::{Budget, Options, Store, StoreError};
+
+pub(crate) struct SqliteStore {
+    file: LedgerFile,
+    options: Options,
+    /// So that checking a token never waits for a writer. It closes first, and the writer, as the
+    /// last connection, folds the log into the file.
+    reader: Mutex<Connection>,
+    writer: Mutex<Connection>,
+    /// Steps waiting for the writer. Whoever gets it commits them all at once.
+    queue: Mutex<Vec<Arc<Queued>>>,
+}
+
+struct Queued {
+    step: Step,
+    outcome: OnceLock<Result<Applied, LedgerError>>,
+}
+
+impl SqliteStore {
+    pub(crate) fn open(path: &Path, options: &Options) -> Result<Self, StoreError> {
+        // Creating the file syncs it several times, and others may be queueing to do the same.
+        let deadline = Instant::now() + options.timeout * 3;
+        let (file, writer, reader) = LedgerFile::open(path, deadline)?;
+        let (writer, reader) = (Mutex::new(writer), Mutex::new(reader));
+        Ok(Self { file, options: options.clone(), reader, writer, queue: Mutex::default() })
+    }
+
+    fn take<'a>(
+        &self,
+        connection: &'a Mutex<Connection>,
+    ) -> Result<(MutexGuard<'a, Connection>, Instant), StoreError> {
+        let deadline = Instant::now() + self.options.timeout;
+        Ok((connection.try_lock_until(deadline).ok_or_else(|| self.file.locked())?, deadline))
+    }
+
+    fn read<T>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
+        let (db, deadline) = self.take(&self.reader)?;
+        self.file.check()?;
+        patiently(deadline, || work(&db)).map_err(|error| self.file.error(&error))
+    }
+
+    fn transact<T>(
+        &self,
+        db: &Connection,
+        deadline: Instant,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        let run = |sql| db.prepare_cached(sql)?.execute([]);
+        self.file.check()?;
+        let result = patiently(deadline, || run("BEGIN IMMEDIATE"))
+            .and_then(|_| work(db))
+            .and_then(|value| run("COMMIT").map(|_| value));
+        if !db.is_autocommit() {
+            // If this fails too, so does the next `BEGIN`, which brings it back here.
+            let _ = run("ROLLBACK");
+        }
+        result.map_err(|error| self.file.error(&error))
+    }
+
+    /// A `synced` write survives a power cut too: a revocation must not come undone.
+    fn write<T>(
+        &self,
+        synced: bool,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        let (db, deadline) = self.take(&self.writer)?;
+        if !synced {
+            return self.transact(&db, deadline, work);
+        }
+        let sync = |level| db.pragma_update(None, "synchronous", level);
+        sync("FULL").map_err(|error| self.file.error(&error))?;
+        let result = self.transact(&db, deadline, work);
+        // Failing to relax it costs only speed.
+        let _ = sync("NORMAL");
+        result
+    }
+
+    /// Commits every queued step, unless another thread has dealt with `mine` meanwhile.
+    fn commit_queue(&self, mine: &Queued) -> Result<(), StoreError> {
+        let (db, deadline) = self.take(&self.writer)?;
+        if mine.outcome.get().is_some() {
+            return Ok(());
+        }
+        let mut batch = Vec::new();
+        let outcomes = self.transact(&db, deadline, |db| {
+            batch = std::mem::take(&mut *self.queue.lock());
+            let quota = self.options.counter_quota;
+            batch.iter().map(|queued| counters::apply(db, &queued.step, quota)).collect()
+        });
+        let failed = |error: &StoreError| vec![Err(error.clone().into()); batch.len()];
+        let result = outcomes.as_ref().map(drop).map_err(Clone::clone);
+        for (queued, outcome) in batch.iter().zip(outcomes.unwrap_or_else(|error| failed(&error))) {
+            queued.outcome.get_or_init(|| outcome);
+        }
+        result
+    }
+}
+
+impl Ledger for SqliteStore {
+    fn apply(&self, step: &Step) -> Result<Applied, LedgerError> {
+        let mine = Arc::new(Queued { step: step.clone(), outcome: OnceLock::new() });
+        self.queue.lock().push(mine.clone());
+        if let Err(error) = self.commit_queue(&mine) {
+            let mut queue = self.queue.lock();
+            // Once another thread has taken the step, only that one knows whether it was charged.
+            if let Some(place) = queue.iter().position(|queued| Arc::ptr_eq(queued, &mine)) {
+                queue.remove(place);
+                return Err(error.into());
+            }
+        }
+        mine.outcome.wait().clone()
+    }
+
+    fn refund(&self, step: &Step) -> Result<(), LedgerError> {
+        Ok(self.write(false, |db| counters::refund(db, step))??)
+    }
+}
+
+impl Store for SqliteStore {
+    fn ping(&self) -> Result<(), StoreError> {
+        self.get_record("").map(drop)
+    }
+
+    fn counters(&self, time_ms: u64) -> Result<Vec<Budget>, StoreError> {
+        self.read(|db| counters::list(db, time_ms))
+    }
+
+    fn reset(&self, counter: &Counter) -> Result<bool, StoreError> {
+        self.write(false, |db| counters::delete(db, &counter.key()))
+    }
+
+    fn put_record(
+        &self,
+        key: &str,
+        value: &str,
+        ttl_ms: Option<u64>,
+        only_if_absent: bool,
+    ) -> Result<String, StoreError> {
+        self.write(ttl_ms.is_none(), |db| match records::get(db, key)? {
+            Some(stored) if only_if_absent => Ok(stored),
+            _ => records::set(db, key, Some(value), ttl_ms).map(|()| value.to_owned()),
+        })
+    }
+
+    fn swap_record(
+        &self,
+        key: &str,
+        expected: Option<&str>,
+        new: Option<&str>,
+        ttl_ms: Option<u64>,
+    ) -> Result<bool, StoreError> {
+        self.write(ttl_ms.is_none(), |db| {
+            if records::get(db, key)?.as_deref() != expected {
+                return Ok(false);
+            }
+            records::set(db, key, new, ttl_ms).map(|()| true)
+        })
+    }
+
+    fn delete_record(&self, key: &str) -> Result<bool, StoreError> {
+        self.write(false, |db| {
+            let existed = records::get(db, key)?.is_some();
+            records::set(db, key, None, None).map(|()| existed)
+        })
+    }
+
+    fn get_records(&self, keys: &[String]) -> Result<Vec<Option<String>>, StoreError> {
+        self.read(|db| keys.iter().map(|key| records::get(db, key)).collect())
+    }
+
+    fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        self.read(|db| records::list(db, prefix))
+    }
+}

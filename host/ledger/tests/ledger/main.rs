@@ -1,0 +1,3 @@
+//! The three stores, against real files and a real Redis.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
