@@ -1,0 +1,131 @@
+// Joins a policy to the contract. Only `witgate build` imports it. A hook that fails never allows.
+
+import { Call } from "./call.js";
+import { Decision } from "./decision.js";
+import { explain } from "./error.js";
+import { parse, stringify } from "./json.js";
+import { log, logTo } from "./log.js";
+import { Reply, Review } from "./reply.js";
+
+/** @typedef {import("./decision.js").Limit} Limit */
+/** @typedef {{ server: string, grant: string, session?: string | null, context: string }} WitCaller */
+/** @typedef {{ caller: WitCaller, tool: string, args: string, timeMs: bigint, context: string }} WitCall */
+
+// QuickJS has no console. The host cannot be called while the component is built, so until
+// `configure` what is logged goes nowhere.
+if (!("console" in globalThis)) {
+  logTo(() => {});
+  Reflect.set(globalThis, "console", { debug: log, error: log, info: log, log, warn: log });
+}
+
+/**
+ * The contract's `judge` interface.
+ * @param {import("./policy.js").Policy} policy
+ * @param {(line: string) => void} write The host's log.
+ */
+export function judgeFor(policy, write) {
+  if (typeof policy?.configure !== "function") {
+    throw new TypeError("policy.js must end in `export default definePolicy({...})`");
+  }
+  const description = stringify(policy.description);
+  /** @type {import("./policy.js").Configured} */
+  let configured;
+  return {
+    /** @param {string} settings */
+    configure(settings) {
+      logTo((line) => write(valid(line)));
+      try {
+        configured = policy.configure(settings);
+      } catch (error) {
+        throw valid(explain(error));
+      }
+    },
+
+    describe: () => description,
+
+    /**
+     * @param {WitCaller} caller
+     * @param {string} tool
+     * @param {string} definition
+     */
+    shows(caller, tool, definition) {
+      try {
+        return configured.shows(callerOf(caller), tool, parse(definition));
+      } catch (error) {
+        log(`${tool} is hidden, because \`shows\` failed: ${explain(error)}`);
+        return false;
+      }
+    },
+
+    /** @param {WitCall} call */
+    onCall(call) {
+      try {
+        return decisionOf(configured.onCall(callOf(call)));
+      } catch (error) {
+        return decisionOf(Decision.deny("error", explain(error)));
+      }
+    },
+
+    /**
+     * @param {WitCall} call
+     * @param {string} reply
+     */
+    onReply(call, reply) {
+      try {
+        return reviewOf(configured.onReply(callOf(call), new Reply(reply)));
+      } catch (error) {
+        return reviewOf(Review.withhold("error", explain(error)));
+      }
+    },
+  };
+}
+
+/**
+ * Without the half of a pair that `slice` can leave, which would trap on the way out.
+ * @param {string} text
+ */
+function valid(text) {
+  return text.replace(/\p{Surrogate}/gu, "\ufffd");
+}
+
+/** @param {WitCaller} caller */
+function callerOf({ server, grant, session, context }) {
+  return { server, grant, session: session ?? undefined, claims: parse(context, true).claims ?? {} };
+}
+
+/** @param {WitCall} call */
+function callOf({ caller, tool, args, timeMs, context }) {
+  const { definition } = parse(context);
+  return new Call(tool, args, { caller: callerOf(caller), timeMs: Number(timeMs), definition });
+}
+
+/**
+ * @param {string} tag
+ * @param {import("./decision.js").Reason | undefined} reason
+ */
+function tagged(tag, reason) {
+  return reason ? { tag, val: { rule: valid(reason.rule), message: valid(reason.message) } } : { tag };
+}
+
+/** @param {Limit} limit */
+function chargeOf({ counter, scope, window, sliding, add }) {
+  const span = typeof window === "number" ? { tag: sliding ? "sliding" : "fixed", val: window } : { tag: window };
+  return { counter: valid(counter), scope, window: span, add: add.micros };
+}
+
+/** @param {Decision} decision */
+function decisionOf({ verdict, reason, limits, argsJson }) {
+  const meters = limits.map((limit) => ({
+    charge: chargeOf(limit),
+    atLeast: limit.atLeast?.micros ?? null,
+    atMost: limit.atMost?.micros ?? null,
+    otherwise: tagged(limit.orHold ? "hold" : "deny", limit.reason),
+  }));
+  return { verdict: tagged(verdict, reason), meters, args: argsJson ?? null, extra: null };
+}
+
+/** @param {Review} review */
+function reviewOf({ release, replyJson, reason, charges }) {
+  const released = replyJson === undefined ? tagged(release, reason) : { tag: release, val: replyJson };
+  return { release: released, charges: charges.map(chargeOf), extra: null };
+}

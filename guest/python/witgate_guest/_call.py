@@ -1,0 +1,85 @@
+"""What a policy is asked about."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import UnionType
+from typing import Any, TypeVar, overload
+
+from ._json import Object, dumps, loads, text_of
+from ._typed import read
+
+T = TypeVar("T")
+D = TypeVar("D")
+_REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is asking, and of which server."""
+
+    server: str = "server"
+    grant: str = "local"
+    session: str | None = None
+    claims: Mapping[str, Any] = field(default_factory=Object)
+
+
+class Call:
+    """A tool call that has not reached its server. In a test: `Call("pay", {"amount": 5})`."""
+
+    def __init__(
+        self,
+        tool: str,
+        args: Mapping[str, Any] | str | None = None,
+        *,
+        caller: Caller | None = None,
+        time_ms: int = 0,
+        definition: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.tool = tool
+        self.caller = caller or Caller()
+        self.time_ms = time_ms
+        """When the call arrived, in milliseconds since the Unix epoch."""
+        self.definition = definition
+        """The tool's entry in `tools/list`, if the policy's description has `definitions`."""
+        self.args_json = text_of(args)
+        """The arguments, as the server will get them."""
+
+    @cached_property
+    def args(self) -> Object:
+        """The arguments, with `int` and `Decimal` numbers. `arg` also checks their types."""
+        parsed: Object = loads(self.args_json)
+        return parsed
+
+    @overload
+    def arg(self, key: str, kind: type[T]) -> T: ...
+    @overload
+    def arg(self, key: str, kind: type[T], *, default: D) -> T | D: ...
+    @overload
+    def arg(self, key: str, kind: UnionType, *, default: object = ...) -> Any: ...
+    def arg(self, key: str, kind: Any, *, default: Any = _REQUIRED) -> Any:
+        """One argument, as a `kind` such as `str`, `Amount`, `list[str]` or a dataclass.
+
+        Raises `PolicyError` if it has another type, if a key differs from `key` only in case, or
+        if it is absent or null and there is no default.
+        """
+        value = self.args.get(key)
+        if value is None and default is not _REQUIRED:
+            return default
+        return read(value, kind, f"args.{key}")
+
+    def args_as(self, kind: type[T]) -> T:
+        """All the arguments, as a dataclass. Those that it does not declare are ignored."""
+        typed: T = read(self.args, kind, "args")
+        return typed
+
+    def with_arg(self, key: str, value: object) -> "Call":
+        """This call with one argument set, for `Decision.rewrite`."""
+        args = loads(self.args_json)
+        args.get(key)  # Raises where the server could take another key for this one.
+        args[key] = value
+        changed = copy.copy(self)
+        changed.args_json = dumps(args)
+        changed.args = loads(changed.args_json)
+        return changed

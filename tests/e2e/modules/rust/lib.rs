@@ -1,0 +1,80 @@
+//! One policy that uses every part of the SDK. Its twins are in `../python` and `../js`.
+
+use serde::Deserialize;
+use witgate_guest::prelude::*;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Twin {
+    cap: Amount,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    price: Amount,
+    gift: Option<bool>,
+}
+
+impl Policy for Twin {
+    fn describe(&self) -> Description {
+        Description::new().name("twin").holds().rewrites().definitions()
+    }
+
+    fn shows(&self, _: &Caller, tool: &str, definition: Json<'_>) -> bool {
+        tool != "admin" && definition.get("title").is_none()
+    }
+
+    fn on_call(&self, call: &Call) -> Result<Decision> {
+        let allow = Decision::allow();
+        Ok(match call.tool() {
+            "pay" => {
+                let amount: Amount = call.arg("amount")?;
+                allow.limit(Limit::new("spend").add(amount).at_most(self.cap).per_month())
+            }
+            "order" => {
+                let mut total = Amount::from(0_u32);
+                for item in call.arg::<Vec<Item>>("items")? {
+                    if item.gift != Some(true) {
+                        total = total.checked_add(item.price).ok_or(Error::new("too much"))?;
+                    }
+                }
+                Decision::hold("order", format!("The total is {total}."))
+            }
+            "ping" => allow.limit(
+                Limit::new("pings")
+                    .at_most(1_u32)
+                    .window(Window::Sliding(60))
+                    .scope(Scope::Session)
+                    .reason("slow-down", "One a minute.")
+                    .or_hold(),
+            ),
+            "deploy" => allow.limit(Limit::new("checked").add(0_u32).at_least(1_u32)),
+            "apply" => allow.rewrite(&call.with_arg("dry_run", true)?),
+            "who" => {
+                let (caller, time) = (call.caller(), call.time_ms());
+                let team = caller.claim::<String>("team")?.unwrap_or("-".into());
+                let (server, grant, session) = (caller.server(), caller.grant(), caller.session());
+                let (session, defined) =
+                    (session.unwrap_or("-"), u8::from(call.definition().is_some()));
+                log(format!("asked by {grant}"));
+                Decision::deny("who", format!("{server} {grant} {session} {team} {time} {defined}"))
+            }
+            "crash" => panic!("the fuse blew"),
+            _ => allow,
+        })
+    }
+
+    fn on_reply(&self, call: &Call, reply: &Reply) -> Result<Review> {
+        Ok(match call.tool() {
+            "check" if reply.is_success() => Review::unchanged().charge(Limit::new("checked")),
+            "vault" => Review::withhold("vault", "Not for agents."),
+            "crash_later" => panic!("the fuse blew"),
+            _ => reply.mask(|text| {
+                let starts = text.windows(7).enumerate().filter(|(_, word)| word == b"hunter2");
+                starts.map(|(start, _)| start..start + 7).collect()
+            }),
+        })
+    }
+}
+
+witgate_guest::export!(Twin);

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Lints and type-checks the Python and JavaScript SDKs, templates and examples, and runs the SDKs'
+# native tests. Source tests/setup/authoring.sh first.
+set -euo pipefail
+shopt -s nullglob
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export PYTHONDONTWRITEBYTECODE=1
+
+python_policies=(host/cli/templates/python/policy.py policies/*/policy.py tests/e2e/modules/*/policy.py)
+python=(guest/python host/cli/templates/python "${python_policies[@]:1}")
+ruff check --no-cache --config guest/python/pyproject.toml "${python[@]}"
+ruff format --no-cache --check --config guest/python/pyproject.toml "${python[@]}"
+
+componentize-py --quiet -d wit -w policy bindings "$scratch/bindings"
+check_types() {
+    MYPYPATH=guest/python:$scratch/bindings mypy --config-file guest/python/pyproject.toml \
+        --cache-dir "$scratch/mypy" --follow-imports silent "$@"
+}
+check_types -p witgate_guest
+for policy in "${python_policies[@]}"; do
+    check_types "$policy"
+done
+(cd guest/python && python3 -m unittest discover --quiet -s tests)
+
+NODE_PATH=$WITGATE_NODE_MODULES eslint --config guest/js/eslint.config.cjs guest/js/src guest/js/test \
+    host/cli/templates/js policies/*/policy.js tests/e2e/modules/*/policy.js
+tsc -p guest/js
+node --test --test-reporter=spec guest/js/test/*.test.js
