@@ -1,0 +1,152 @@
+//! Finds a condition true, false or unclear.
+
+use std::cmp::Ordering;
+use std::ops::ControlFlow;
+
+use witgate_guest::{Call, Json, Kind, Truth, glob, host_in, within};
+use witgate_json::Number;
+
+use crate::path::{self, Found};
+use crate::tables::{Condition, Op, Regex, Scalars, Test};
+
+/// How several truths join: those of a list, or of the elements under `[]`.
+#[derive(Clone, Copy)]
+pub enum Over {
+    All,
+    Any,
+}
+
+impl Over {
+    fn empty(self) -> Truth {
+        matches!(self, Self::All).into()
+    }
+
+    /// Joins one more truth to `joined`, and breaks once no other could change it.
+    fn join(self, joined: &mut Truth, next: Truth) -> ControlFlow<()> {
+        *joined = match self {
+            Self::All => next.min(*joined),
+            Self::Any => next.max(*joined),
+        };
+        if *joined == !self.empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn of(self, mut truths: impl Iterator<Item = Truth>) -> Truth {
+        let mut joined = self.empty();
+        _ = truths.try_for_each(|next| self.join(&mut joined, next));
+        joined
+    }
+}
+
+/// What conditions are tested against.
+pub struct Facts<'a> {
+    pub call: &'a Call,
+    pub regexes: &'a [Regex],
+}
+
+impl Facts<'_> {
+    /// Whether a `when` that restricts applies: it does unless it is false of every element.
+    pub fn applies(&self, when: &Condition) -> bool {
+        !self.truth(when, Over::Any).is_false()
+    }
+
+    /// Whether a `when` that permits applies: only if it is true of every element.
+    pub fn vouches(&self, when: &Condition) -> bool {
+        self.truth(when, Over::All).is_true()
+    }
+
+    pub fn truth(&self, condition: &Condition, elements: Over) -> Truth {
+        let (over, list) = match condition {
+            Condition::Test(test) => return self.test(test, elements),
+            Condition::All(list) => (Over::All, list),
+            Condition::Any(list) => (Over::Any, list),
+        };
+        over.of(list.iter().map(|condition| self.truth(condition, elements)))
+    }
+
+    fn test(&self, test: &Test, elements: Over) -> Truth {
+        let mut joined = elements.empty();
+        path::walk(&test.path, self.call, &mut |found| {
+            let truth = match (found, &test.op) {
+                (Found::Unclear, _) | (Found::Absent, Op::NotIn(_)) => Truth::Unclear,
+                (Found::Absent, Op::Exists(wanted)) => (!wanted).into(),
+                (Found::Absent, _) => Truth::False,
+                (Found::Value(value), op) => self.operate(op, value).unwrap_or(Truth::Unclear),
+            };
+            elements.join(&mut joined, if test.negated { !truth } else { truth })
+        });
+        joined
+    }
+
+    /// `None` if the value's type does not fit the operator.
+    fn operate(&self, op: &Op, value: Json<'_>) -> Option<Truth> {
+        Some(match op {
+            Op::Exists(wanted) => (*wanted).into(),
+            Op::In(scalars) => is_among(value, scalars),
+            Op::NotIn(scalars) => !is_among(value, scalars),
+            Op::Compare(bound, [less, equal, greater]) => {
+                Truth::from(*match value.as_number()?.cmp(&Number::parse(bound)?) {
+                    Ordering::Less => less,
+                    Ordering::Equal => equal,
+                    Ordering::Greater => greater,
+                })
+            }
+            Op::Regex(index) => {
+                self.regexes.get(*index as usize)?.is_match(value.as_str()?.as_bytes()).into()
+            }
+            Op::Contains(scalars) if value.kind() == Kind::Array => {
+                let items = value.elements().filter(|item| item.kind() != Kind::Null);
+                Over::Any.of(items.map(|item| is_among(item, scalars)))
+            }
+            Op::Contains(scalars) => value.as_str()?.contains(scalars.strings.first()?).into(),
+            Op::Within(folders) => within(&value.as_str()?, folders),
+            Op::HostIn(hosts) => host_in(&value.as_str()?, hosts),
+            Op::Glob(patterns) => {
+                let text = value.as_str()?;
+                Over::Any.of(patterns.iter().map(|pattern| glob(&text, pattern)))
+            }
+            Op::MaxLength(most) => {
+                let length = match value.kind() {
+                    Kind::Array => value.elements().count(),
+                    _ => value.as_str()?.chars().count(),
+                };
+                (length as u64 <= *most).into()
+            }
+        })
+    }
+}
+
+fn is_among(value: Json<'_>, scalars: &Scalars) -> Truth {
+    let Scalars { strings, numbers, booleans } = scalars;
+    let string = value.as_str();
+    let text = string.as_deref().unwrap_or(value.text());
+    let listed_number = |number: Number<'_>| {
+        let order = |listed: &String| Number::parse(listed).cmp(&Some(number));
+        numbers.binary_search_by(order).is_ok()
+    };
+    // The values of its own type, and whether a server could coerce it to one of the others.
+    let (alike, coercible) = match value.kind() {
+        Kind::String => {
+            let word = text.trim();
+            let boolean = word.eq_ignore_ascii_case("true") || word.eq_ignore_ascii_case("false");
+            let number = word.starts_with(|it: char| it.is_ascii_digit() || "+-.".contains(it));
+            (
+                strings,
+                (number && !numbers.is_empty()) || (!booleans.is_empty() && (boolean || number)),
+            )
+        }
+        Kind::Number => (numbers, !booleans.is_empty()),
+        Kind::Bool => (booleans, !numbers.is_empty()),
+        _ => return Truth::Unclear,
+    };
+    let equal = strings.binary_search_by(|listed| listed.as_str().cmp(text)).is_ok()
+        || booleans.iter().any(|listed| listed == text)
+        || match value.as_number() {
+            Some(number) => listed_number(number),
+            None => {
+                Number::parse(text).is_some_and(listed_number)
+                    && numbers.iter().any(|listed| listed == text)
+            }
+        };
+    let empty = strings.is_empty() && numbers.is_empty() && booleans.is_empty();
+    if equal || empty || !(alike.is_empty() || coercible) { equal.into() } else { Truth::Unclear }
+}

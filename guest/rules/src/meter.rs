@@ -1,0 +1,90 @@
+//! Turns a limit in the tables into what the host should count.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use witgate_guest::{Amount, Call, Decision, Kind, Limit, Scope, Window};
+
+use crate::path::{self, Found};
+use crate::tables::{self, Counter, Increment, Meter, Path};
+
+/// How many counters `per` may name in one call.
+const MOST_VALUES: usize = 100;
+
+/// Adds the meter's limits to a decision. The error says why the call cannot be counted.
+pub fn add(decision: Decision, meter: &Meter, call: &Call) -> Result<Decision, String> {
+    let amount = match &meter.add {
+        Increment::Fixed(micros) => Amount::from_micros(*micros),
+        Increment::From(path) => sum(path, call).ok_or_else(|| {
+            ["`", &path.text, "` must be a number, zero or more, and in range."].concat()
+        })?,
+    };
+    let bounded = |name: &str| {
+        let mut limit = limit(&meter.counter, name).add(amount);
+        if let Some(least) = meter.at_least {
+            limit = limit.at_least(Amount::from_micros(least));
+        }
+        if let Some(most) = meter.at_most {
+            limit = limit.at_most(Amount::from_micros(most));
+        }
+        limit = limit.reason(&meter.reason.rule, &meter.reason.message);
+        if meter.holds { limit.or_hold() } else { limit }
+    };
+    let name = &meter.counter.name;
+    let Some(per) = &meter.per else { return Ok(decision.limit(bounded(name))) };
+    let values = values(per, call).ok_or_else(|| {
+        format!("`{}` must give from 1 to {MOST_VALUES} strings, numbers or booleans.", per.text)
+    })?;
+    let limits = values.iter().map(|value| bounded(&[name, "[", value, "]"].concat()));
+    Ok(limits.fold(decision, Decision::limit))
+}
+
+/// Adds one to the counter, under this name.
+pub fn limit(counter: &Counter, name: &str) -> Limit {
+    let scope = match counter.scope {
+        tables::Scope::Session => Scope::Session,
+        tables::Scope::Grant => Scope::Grant,
+        tables::Scope::Caller => Scope::Caller,
+        tables::Scope::Server => Scope::Server,
+        tables::Scope::Global => Scope::Global,
+    };
+    Limit::new(name).scope(scope).window(match counter.window {
+        tables::Window::Fixed(seconds) => Window::Fixed(seconds),
+        tables::Window::Sliding(seconds) => Window::Sliding(seconds),
+        tables::Window::Month => Window::Month,
+    })
+}
+
+fn sum(path: &Path, call: &Call) -> Option<Amount> {
+    let mut total = Amount::ZERO;
+    let counted = path::walk(path, call, &mut |found| {
+        let Found::Value(value) = found else { return Break(()) };
+        let amount = value.as_number().and_then(|number| number.micros()).map(Amount::from_micros);
+        let Some(sum) = amount.and_then(|amount| total.checked_add(amount)) else {
+            return Break(());
+        };
+        total = sum;
+        Continue(())
+    });
+    counted.then_some(total)
+}
+
+/// Each value once, spelled so that `5`, `5.0` and `"5"` are one.
+fn values(path: &Path, call: &Call) -> Option<Vec<String>> {
+    let (mut values, mut seen) = (Vec::new(), 0);
+    let scalar = path::walk(path, call, &mut |found| {
+        seen += 1;
+        let Found::Value(value) = found else { return Break(()) };
+        let text = match (value.as_str(), value.as_number()) {
+            _ if seen > MOST_VALUES => return Break(()),
+            (Some(text), _) => text.into_owned(),
+            (_, Some(number)) => number.canonical(),
+            _ if value.kind() == Kind::Bool => value.text().into(),
+            _ => return Break(()),
+        };
+        if !values.contains(&text) {
+            values.push(text);
+        }
+        Continue(())
+    });
+    (scalar && !values.is_empty()).then_some(values)
+}

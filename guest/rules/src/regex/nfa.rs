@@ -1,0 +1,80 @@
+//! Follows every way through an NFA at once. Slower than a DFA by the size of the pattern.
+
+use super::{Search, before, is_word};
+use crate::tables::{Look, State};
+
+/// A state that waits for a byte or has matched, and where its match began.
+type Thread = (u32, usize);
+
+pub(super) struct Simulation<'a> {
+    states: &'a [State],
+    /// The round in which each state was last reached.
+    reached: Vec<u64>,
+    round: u64,
+    pending: Vec<u32>,
+}
+
+impl<'a> Simulation<'a> {
+    pub(super) fn new(states: &'a [State]) -> Self {
+        Self { states, reached: vec![0; states.len()], round: 0, pending: Vec::new() }
+    }
+
+    /// The leftmost match from `from` on, or with `any` the first one noticed.
+    pub(super) fn find(&mut self, text: &[u8], from: usize, any: bool) -> Search {
+        // Threads are kept in order of preference.
+        let (mut threads, mut next) = (Vec::new(), Vec::new());
+        let (mut found, mut at) = (None, from);
+        self.round += 1;
+        while at <= text.len() {
+            if found.is_none() {
+                self.spread((0, at), text, at, &mut threads);
+            } else if any || threads.is_empty() {
+                break;
+            }
+            self.round += 1;
+            for (state, start) in threads.drain(..) {
+                let Some(State::Bytes(ranges)) = self.states.get(state as usize) else {
+                    found = Some(start..at);
+                    break;
+                };
+                let takes =
+                    |byte| ranges.iter().find(|(low, high, _)| (low..=high).contains(&byte));
+                if let Some((_, _, state)) = text.get(at).and_then(takes) {
+                    self.spread((*state, start), text, at + 1, &mut next);
+                }
+            }
+            std::mem::swap(&mut threads, &mut next);
+            at += 1;
+        }
+        Search { found, read: at - from }
+    }
+
+    /// Adds the threads that one leads to without reading a byte.
+    fn spread(&mut self, (state, start): Thread, text: &[u8], at: usize, out: &mut Vec<Thread>) {
+        self.pending.push(state);
+        while let Some(state) = self.pending.pop() {
+            let Some(reached) = self.reached.get_mut(state as usize) else { continue };
+            if std::mem::replace(reached, self.round) == self.round {
+                continue;
+            }
+            match self.states.get(state as usize) {
+                Some(State::Fork(ways)) => self.pending.extend(ways.iter().rev()),
+                Some(State::Look(look, next)) if sees(*look, text, at) => self.pending.push(*next),
+                Some(State::Bytes(_) | State::Match) => out.push((state, start)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn sees(look: Look, text: &[u8], at: usize) -> bool {
+    let (behind, ahead) = (before(text, at), text.get(at));
+    match look {
+        Look::TextStart => behind.is_none(),
+        Look::TextEnd => ahead.is_none(),
+        Look::LineStart => matches!(behind, None | Some(b'\n')),
+        Look::LineEnd => matches!(ahead, None | Some(b'\n')),
+        Look::Boundary => is_word(behind) != is_word(ahead),
+        Look::NoBoundary => is_word(behind) == is_word(ahead),
+    }
+}

@@ -1,0 +1,153 @@
+//! A tool call, and who makes it.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use witgate_json::{Lookup, with_member};
+
+use crate::{Error, Json, Result, from_json, typed};
+
+/// Who is asking, and of which server.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub(crate) server: String,
+    pub(crate) grant: String,
+    pub(crate) session: Option<String>,
+    pub(crate) context: String,
+}
+
+impl Caller {
+    /// The server's name.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The authenticated identity; `local` where the gateway asks for none.
+    pub fn grant(&self) -> &str {
+        &self.grant
+    }
+
+    /// The client's session. A stateless HTTP client has none.
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    /// The claims of the caller's token, if there is one.
+    pub fn claims(&self) -> Option<Json<'_>> {
+        Json::trusted(&self.context).get("claims")
+    }
+
+    /// One claim, read as a `T`.
+    pub fn claim<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.claims().map_or(Ok(None), |claims| typed::member(claims, "claim", key))
+    }
+}
+
+/// A tool call that has not reached its server.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(crate) caller: Caller,
+    pub(crate) tool: String,
+    pub(crate) args: String,
+    pub(crate) time_ms: u64,
+    pub(crate) context: String,
+}
+
+impl Call {
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// Who is asking.
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// When the call arrived, in milliseconds since the Unix epoch.
+    pub fn time_ms(&self) -> u64 {
+        self.time_ms
+    }
+
+    /// One argument, read as a `T`. Ask for an `Option` if it may be absent or null.
+    ///
+    /// Some servers ignore the case of keys, so one that differs only in case is an error.
+    pub fn arg<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        typed::member(self.args_json(), "argument", key)
+    }
+
+    /// All the arguments, read as a `T` by [`from_json`].
+    pub fn args<T: DeserializeOwned>(&self) -> Result<T> {
+        from_json(self.args_json()).map_err(|why| Error::new(format_args!("arguments: {why}")))
+    }
+
+    /// The arguments as they were sent: always an object.
+    pub fn args_json(&self) -> Json<'_> {
+        Json::trusted(&self.args)
+    }
+
+    /// The tool's entry in `tools/list`, for a policy whose description asks for definitions.
+    pub fn definition(&self) -> Option<Json<'_>> {
+        Json::trusted(&self.context).get("definition").filter(|found| found.text() != "null")
+    }
+
+    /// This call with one argument set and the rest untouched, for [`crate::Decision::rewrite`].
+    pub fn with_arg(&self, key: &str, value: impl Serialize) -> Result<Self> {
+        let args = self.args_json();
+        if let Lookup::Ambiguous = args.lookup(key) {
+            return Err(Error::new(format_args!(
+                "the argument `{key}` is written in another case"
+            )));
+        }
+        Ok(self.with_args_json(with_member(args, key, &serde_json::to_string(&value)?)))
+    }
+
+    /// This call with all its arguments replaced by the text of a JSON object.
+    pub fn with_args_json(&self, args: String) -> Self {
+        let (tool, context) = (self.tool.clone(), self.context.clone());
+        Self { caller: self.caller.clone(), tool, args, time_ms: self.time_ms, context }
+    }
+}
+
+/// Calls for tests. JSON is given as text or with [`json!`](crate::json).
+impl Call {
+    /// A call by the grant `local` to the server `server`, at time zero.
+    pub fn new(tool: &str, args: impl ToString) -> Self {
+        let (server, grant) = ("server".into(), "local".into());
+        let caller = Caller { server, grant, session: None, context: "{}".into() };
+        Self { caller, tool: tool.into(), args: args.to_string(), time_ms: 0, context: "{}".into() }
+    }
+
+    /// Made by this grant.
+    pub fn by(mut self, grant: &str) -> Self {
+        self.caller.grant = grant.into();
+        self
+    }
+
+    /// Sent to this server.
+    pub fn on(mut self, server: &str) -> Self {
+        self.caller.server = server.into();
+        self
+    }
+
+    /// Made in this session.
+    pub fn in_session(mut self, session: &str) -> Self {
+        self.caller.session = Some(session.into());
+        self
+    }
+
+    /// Arriving at this many milliseconds since the Unix epoch.
+    pub fn at(self, time_ms: u64) -> Self {
+        Self { time_ms, ..self }
+    }
+
+    /// Made with a token that has these claims.
+    pub fn with_claims(mut self, claims: impl ToString) -> Self {
+        self.caller.context = format!(r#"{{"claims":{}}}"#, claims.to_string());
+        self
+    }
+
+    /// To a tool with this definition.
+    pub fn with_definition(self, definition: impl ToString) -> Self {
+        Self { context: format!(r#"{{"definition":{}}}"#, definition.to_string()), ..self }
+    }
+}

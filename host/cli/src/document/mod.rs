@@ -1,0 +1,136 @@
+//! `check` and `compile`.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use witgate_compiler::Compiled;
+use witgate_json::printable;
+use witgate_runtime::{Config, Options, Runtime};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Validate policies, and warn of rules that a call could slip past
+    Check {
+        /// Documents (JSON or YAML) or components, told apart by content
+        #[arg(required = true, value_name = "POLICY")]
+        policies: Vec<PathBuf>,
+        /// Settings (JSON or YAML) with which to load each component
+        #[arg(long, value_name = "FILE")]
+        settings: Option<PathBuf>,
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Compile a policy document to a WebAssembly component
+    Compile {
+        /// A document, in JSON or YAML
+        policy: PathBuf,
+        /// Where to write the component
+        #[arg(short, long, value_name = "FILE.wasm")]
+        output: PathBuf,
+    },
+}
+
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let passed = match command {
+        Command::Check { policies, settings, strict } => {
+            let checked =
+                policies.iter().map(|path| tell(check(path, settings.as_deref(), strict)));
+            checked.filter(|passed| !passed).count() == 0
+        }
+        Command::Compile { policy, output } => tell(compile(&policy, &output)),
+    };
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Prints how one file fared, and says whether it passed. A closed pipe changes neither.
+fn tell(outcome: anyhow::Result<String>) -> bool {
+    _ = match &outcome {
+        Ok(line) => writeln!(io::stdout(), "{}", printable(line)),
+        Err(error) => match error.downcast_ref::<witgate_compiler::Diagnostics>() {
+            Some(faults) => writeln!(io::stderr(), "{faults}\n"),
+            None => writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))),
+        },
+    };
+    outcome.is_ok()
+}
+
+fn check(path: &Path, settings: Option<&Path>, strict: bool) -> anyhow::Result<String> {
+    let (bytes, file) = (read(path)?, path.display());
+    if witgate_compiler::is_wasm(&bytes) {
+        let mut options = Options::default()
+            .fallback_name(path.file_stem().unwrap_or_default().to_string_lossy());
+        if let Some(path) = settings {
+            options =
+                options.settings(witgate_compiler::to_json(&read(path)?, &path.to_string_lossy())?);
+        }
+        let policy = Runtime::new(Config::default())?.load(&bytes, options);
+        return Ok(format!(
+            "{file}: ok, the policy `{}`",
+            policy.with_context(|| file.to_string())?.name()
+        ));
+    }
+    match document(path, &bytes)?.warnings().len() {
+        0 => Ok(format!("{file}: ok")),
+        _ if strict => bail!("{file} has warnings, and --strict was given"),
+        1 => Ok(format!("{file}: ok, with 1 warning")),
+        count => Ok(format!("{file}: ok, with {count} warnings")),
+    }
+}
+
+fn compile(path: &Path, output: &Path) -> anyhow::Result<String> {
+    let bytes = read(path)?;
+    if witgate_compiler::is_wasm(&bytes) {
+        bail!("{} is WebAssembly already; give a JSON or YAML document", path.display());
+    }
+    if fs::canonicalize(output)
+        .is_ok_and(|output| fs::canonicalize(path).is_ok_and(|it| it == output))
+    {
+        bail!("{} is the document itself; choose another output", output.display());
+    }
+    let component = document(path, &bytes)?.component();
+    replace(output, &component).with_context(|| format!("cannot write {}", output.display()))?;
+    Ok(format!(
+        "{}: {} bytes, {}",
+        output.display(),
+        component.len(),
+        witgate_runtime::digest(&component)
+    ))
+}
+
+/// Compiles a document and prints its warnings.
+fn document(path: &Path, bytes: &[u8]) -> anyhow::Result<Compiled> {
+    let compiled = witgate_compiler::compile(bytes, &path.to_string_lossy())?;
+    if !compiled.warnings().is_empty() {
+        _ = writeln!(io::stderr(), "{}\n", compiled.warnings());
+    }
+    Ok(compiled)
+}
+
+/// Reads one byte more than any policy may have, so that an endless file is refused as too large.
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let (mut bytes, most) = (Vec::new(), Config::default().component_limit as u64 + 1);
+    let read = File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes)
+}
+
+/// A gateway may be watching the file, and must never see half of it.
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    if let Some(existing) = existing {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Says what is wrong, where, and what to do next.
+
+use std::fmt;
+use std::ops::Range;
+
+use witgate_json::printable;
+
+use crate::text::line_of;
+
+/// A range of bytes in the decoded source.
+pub(crate) type Span = Range<usize>;
+
+/// How many faults are spelled out. The rest are counted.
+const MOST_SHOWN: usize = 200;
+
+/// How many characters of a long line are shown on each side of the start of a fault.
+const CONTEXT: usize = 72;
+
+/// The errors or the warnings of one file. It displays each with its line and its fix.
+#[derive(Clone, Default)]
+pub struct Diagnostics {
+    shown: Vec<String>,
+    count: usize,
+}
+
+impl Diagnostics {
+    /// Whether there is nothing to say.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    pub(crate) fn of_file(file_name: &str, title: &str) -> Self {
+        Self { shown: vec![format!("error: {}: {title}", printable(file_name))], count: 1 }
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown.join("\n\n"))?;
+        match self.count - self.shown.len() {
+            0 => Ok(()),
+            more => write!(f, "\n\n... and {more} more"),
+        }
+    }
+}
+
+impl fmt::Debug for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Diagnostics {}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Remark {
+    start: usize,
+    end: usize,
+    title: String,
+    fix: String,
+}
+
+/// Collects faults, so that one run finds them all.
+#[derive(Default)]
+pub(crate) struct Report {
+    errors: Vec<Remark>,
+    warnings: Vec<Remark>,
+}
+
+impl Report {
+    /// Records an error. It returns `None` so that a reader can give up on a value in one line.
+    pub(crate) fn error<T>(&mut self, span: &Span, title: &str, fix: &str) -> Option<T> {
+        self.reject(span, title, fix);
+        None
+    }
+
+    /// Records an error, for a reader that carries on.
+    pub(crate) fn reject(&mut self, span: &Span, title: &str, fix: &str) {
+        self.errors.push(Remark::new(span, title, fix));
+    }
+
+    pub(crate) fn warn(&mut self, span: &Span, title: &str, fix: &str) {
+        self.warnings.push(Remark::new(span, title, fix));
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// The errors, or the warnings if there are none.
+    pub(crate) fn render(self, source: &str, file_name: &str) -> Diagnostics {
+        let (level, mut remarks) =
+            if self.has_errors() { ("error", self.errors) } else { ("warning", self.warnings) };
+        remarks.sort();
+        // A YAML alias repeats the faults of its anchor.
+        remarks.dedup();
+        let (mut line, mut counted) = (1, 0);
+        let shown = remarks.iter().take(MOST_SHOWN).map(|remark| {
+            let start = source.floor_char_boundary(remark.start);
+            let since = source.as_bytes().get(counted..).unwrap_or_default();
+            (line, counted) = (line + line_of(since, start - counted) - 1, start);
+            remark.render(level, file_name, line, source.split_at(start))
+        });
+        Diagnostics { shown: shown.collect(), count: remarks.len() }
+    }
+}
+
+impl Remark {
+    fn new(span: &Span, title: &str, fix: &str) -> Self {
+        Self { start: span.start, end: span.end, title: clipped(title), fix: clipped(fix) }
+    }
+
+    fn render(
+        &self,
+        level: &str,
+        file: &str,
+        line: usize,
+        (before, after): (&str, &str),
+    ) -> String {
+        let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+        let after = after.split(['\n', '\r']).next().unwrap_or_default();
+        let column = before.chars().count() + 1;
+        let before = match before.char_indices().nth_back(CONTEXT) {
+            Some((cut, _)) => format!("…{}", shown(before.split_at(cut).1)),
+            None => shown(before),
+        };
+        let (after, more) = match after.char_indices().nth(CONTEXT) {
+            Some((cut, _)) => (after.split_at(cut).0, "…"),
+            None => (after, ""),
+        };
+        let marked = after.split_at(after.floor_char_boundary(self.end.saturating_sub(self.start)));
+        let carets = "^".repeat(shown(marked.0).chars().count().max(1));
+        let (gutter, indent) = (line.to_string().len(), before.chars().count());
+        let Self { title, fix, .. } = self;
+        let (file, after) = (printable(file), shown(after));
+        let text = format!(
+            "{level}: {title}\n\
+             {:gutter$} ┌─ {file}:{line}:{column}\n\
+             {line} │ {before}{after}{more}\n\
+             {:gutter$} │ {:indent$}{carets} {fix}",
+            "", "", ""
+        );
+        text.trim_end().into()
+    }
+}
+
+fn shown(text: &str) -> String {
+    printable(&text.replace('\t', "    ")).into_owned()
+}
+
+/// Titles and fixes quote the source, which may hold anything at any length.
+fn clipped(text: &str) -> String {
+    let (kept, rest) = text.split_at(text.floor_char_boundary(400));
+    format!("{}{}", printable(kept), if rest.is_empty() { "" } else { "…" })
+}
+
+/// The fix for a word that is not among `known`: the nearest if one is near, or else all of them.
+pub(crate) fn suggest(word: &str, known: &[&str]) -> String {
+    let word: String = word.to_lowercase().chars().take(64).collect();
+    let distances = known.iter().map(|known| (strsim::damerau_levenshtein(&word, known), known));
+    match distances.min() {
+        Some((distance, nearest)) if distance <= nearest.len().div_ceil(3) => {
+            format!("did you mean `{nearest}`?")
+        }
+        _ => format!("expected one of: {}", known.join(", ")),
+    }
+}

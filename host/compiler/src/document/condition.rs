@@ -1,0 +1,146 @@
+//! Reads conditions, and `when`.
+
+use super::Reader;
+use super::lint::Omission;
+use super::values::Fields;
+use crate::regex::Purpose;
+use crate::syntax::{Member, Node};
+use crate::tables::{Condition, Op, Test};
+
+const KEYS: &[&str] = &["path", "op", "value", "any", "all", "not"];
+
+pub(super) const ALWAYS: Condition = Condition::All(Vec::new());
+
+/// A condition as it is read: what it is part of, and what was seen on the way.
+pub(super) struct Reading {
+    /// Whether it refuses when true, as under `deny_if`, and not when false.
+    pub refuses: bool,
+    /// `PATH-OP` of the first test, which names the rule.
+    pub label: Option<String>,
+    pub omissions: Vec<Omission>,
+}
+
+impl Reading {
+    pub(super) fn new(refuses: bool) -> Self {
+        Self { refuses, label: None, omissions: Vec::new() }
+    }
+}
+
+/// The `when` of a rule, joined with that of its tool.
+#[derive(Clone, Default)]
+pub(super) struct When {
+    tests: Vec<Condition>,
+    /// Each path with its pattern.
+    written: Vec<[String; 2]>,
+}
+
+impl When {
+    pub(super) fn condition(&self) -> Condition {
+        Condition::All(self.tests.clone())
+    }
+
+    pub(super) fn is_always(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    /// The same text for the same `when`, in whatever order it was written.
+    pub(super) fn key(&self) -> String {
+        let pair =
+            |[path, pattern]: &[String; 2]| format!(" {path}~{}", witgate_json::quote(pattern));
+        let mut pairs: Vec<_> = self.written.iter().map(pair).collect();
+        pairs.sort();
+        pairs.concat()
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn when(&mut self, fields: &Fields<'_>, outer: &When) -> When {
+        let mut when = outer.clone();
+        let Some(node) = fields.get("when") else { return when };
+        let members = self.map(node, "`when`");
+        if members.is_some_and(<[_]>::is_empty) {
+            self.report.reject(&node.span, "`when` is empty", "write `when: {args.NAME: REGEX}`");
+        }
+        for Member { key, span, node } in members.unwrap_or_default() {
+            if let (Some(path), Some(regex)) =
+                (self.path(key, span), self.regex(node, Purpose::Test))
+            {
+                let test = Test { path, op: Op::Regex(regex), negated: false };
+                when.tests.push(Condition::Test(test.into()));
+            }
+            when.written
+                .push([key.clone(), node.as_str().map_or_else(|| node.to_json(), String::from)]);
+        }
+        when
+    }
+
+    pub(super) fn regex(&mut self, node: &Node, purpose: Purpose) -> Option<u32> {
+        let pattern = self.text(node, "a regex")?;
+        if pattern.contains('\u{8}') {
+            let fix = r"in double quotes, a word boundary is written `\\b`";
+            return self.report.error(&node.span, r"`\b` here is a backspace character", fix);
+        }
+        self.regexes.add(pattern, purpose).map_or_else(
+            |refused| {
+                self.report.error(
+                    &node.span,
+                    &format!("invalid regex: {}", refused.why),
+                    refused.fix,
+                )
+            },
+            Some,
+        )
+    }
+
+    /// Reads every one, so that each reports its own faults.
+    pub(super) fn conditions(
+        &mut self,
+        nodes: &[Node],
+        negated: bool,
+        reading: &mut Reading,
+    ) -> Option<Vec<Condition>> {
+        let read: Vec<_> =
+            nodes.iter().map(|node| self.condition(node, negated, reading)).collect();
+        read.into_iter().collect()
+    }
+
+    pub(super) fn condition(
+        &mut self,
+        node: &Node,
+        negated: bool,
+        reading: &mut Reading,
+    ) -> Option<Condition> {
+        let fields = self.fields(node, "a condition", KEYS)?;
+        let Some(joiner) = ["any", "all", "not"].into_iter().find(|key| fields.has(key)) else {
+            return self.test(&fields, negated, reading);
+        };
+        for other in KEYS.iter().filter(|key| **key != joiner) {
+            self.exclusive(&fields, other, joiner, "make each a condition of its own");
+        }
+        let inner = fields.get(joiner)?;
+        if joiner == "not" {
+            return self.condition(inner, !negated, reading);
+        }
+        let nodes = self.list(inner, &format!("`{joiner}`"))?;
+        if nodes.is_empty() {
+            let title = format!("an empty `{joiner}` is always {}", joiner == "all");
+            self.report.warn(&inner.span, &title, "add conditions, or remove it");
+        }
+        let list = self.conditions(nodes, negated, reading)?;
+        Some(if (joiner == "all") != negated { Condition::All(list) } else { Condition::Any(list) })
+    }
+
+    fn test(
+        &mut self,
+        fields: &Fields<'_>,
+        negated: bool,
+        reading: &mut Reading,
+    ) -> Option<Condition> {
+        let path = self.required(fields, "path", "args.amount").and_then(|node| self.path_in(node));
+        let (name, op) = self.operator(fields)?;
+        let test = Test { path: path?, op, negated };
+        reading.label.get_or_insert_with(|| format!("{}-{name}", test.path.text));
+        reading.omissions.extend(Omission::of(&test, reading.refuses, &fields.get("path")?.span));
+        Some(Condition::Test(test.into()))
+    }
+}

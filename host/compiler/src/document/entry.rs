@@ -1,0 +1,305 @@
+//! Reads what a document says of one tool. A tool and each of its `rules` share one grammar.
+
+use super::condition::{ALWAYS, Reading, When};
+use super::values::Fields;
+use super::{Draft, Reader, wording};
+use crate::diagnostics::Span;
+use crate::regex::Purpose;
+use crate::syntax::{Member, Node, Value};
+use crate::tables::{Check, Condition, Phase, Reason, Root, Set};
+
+/// The keys that give `evaluate` something to do, and then the others. A rule has no `rules`.
+const WORK: &[&str] = &[
+    "rules",
+    "require",
+    "deny_if",
+    "approve_if",
+    "conditions",
+    "limits",
+    "rate_limit",
+    "state",
+    "after",
+    "not_after",
+    "set",
+    "redact",
+    "hide",
+];
+const OTHERS: &[&str] = &["action", "when", "on_deny", "reason", "scope", "name", "description"];
+
+const CLAUSES: [(&str, Phase); 3] =
+    [("require", Phase::Require), ("deny_if", Phase::DenyIf), ("approve_if", Phase::Hold)];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Allow,
+    Evaluate,
+    Deny,
+    Hold,
+}
+
+const ACTIONS: &[(&str, Action)] = &[
+    ("allow", Action::Allow),
+    ("deny", Action::Deny),
+    ("evaluate", Action::Evaluate),
+    ("require_approval", Action::Hold),
+];
+
+pub(super) fn is_key(key: &str) -> bool {
+    WORK.contains(&key) || OTHERS.contains(&key)
+}
+
+/// The tool or rule that is being read.
+pub(super) struct Rule<'r> {
+    pub draft: &'r mut Draft,
+    /// The start of every rule id in the entry, such as `/tools/pay`.
+    pub prefix: &'r str,
+    pub when: When,
+    name: Option<&'r str>,
+    message: Option<&'r str>,
+}
+
+impl Rule<'_> {
+    /// A named rule goes by its name. A clause's own message comes before its rule's.
+    pub(super) fn reason(
+        &self,
+        id: &str,
+        own: Option<&str>,
+        default: impl FnOnce() -> String,
+    ) -> Reason {
+        let rule = match self.name {
+            Some(name) => format!("{}/rules/{name}", self.prefix),
+            None => format!("{}/{id}", self.prefix),
+        };
+        Reason { rule, message: own.or(self.message).map_or_else(default, String::from) }
+    }
+
+    fn check(&mut self, phase: Phase, id: &str, condition: Condition, message: Option<&str>) {
+        let mut reason = self.reason(id, message, || wording::check(phase, &condition));
+        let checks = &mut self.draft.entry.checks;
+        // An approval waives holds by their ids, so no two may share one.
+        if phase == Phase::Hold {
+            let alike = checks.iter().filter(|check| check.phase == phase);
+            let alike = alike.filter(|it| it.reason.rule.split(" #").next() == Some(&reason.rule));
+            if let count @ 1.. = alike.count() {
+                reason.rule += &format!(" #{}", count + 1);
+            }
+        }
+        let (when, generated) = (self.when.condition(), message.or(self.message).is_none());
+        checks.push(Check { phase, when, exemptions: Vec::new(), condition, reason, generated });
+    }
+}
+
+/// The `action: allow` rules so far in one list that have a `when`, and whether each was of use.
+type Exemptions = Vec<(Condition, Span, bool)>;
+
+impl Reader<'_> {
+    pub(super) fn entry(&mut self, name: &str, prefix: &str, node: &Node, default_allow: bool) {
+        let mut draft = Draft::default();
+        draft.entry.name = name.into();
+        if let Some(fields) = self.fields(node, "a tool", &[WORK, OTHERS].concat()) {
+            let when = self.when(&fields, &When::default());
+            let mut exemptions = Vec::new();
+            let mut admits = Vec::new();
+            admits.extend(self.rule(&fields, &mut draft, prefix, when.clone(), &mut Vec::new()));
+            let keys: Vec<_> =
+                WORK.iter().chain(OTHERS).copied().filter(|it| *it != "rules").collect();
+            for node in self.items(&fields, "rules") {
+                let Some(fields) = self.fields(node, "a rule", &keys) else { continue };
+                let when = self.when(&fields, &when);
+                if !fields.has("action") {
+                    self.needs_work(&fields);
+                }
+                admits.extend(self.rule(&fields, &mut draft, prefix, when, &mut exemptions));
+            }
+            let spent: Vec<_> = exemptions.into_iter().filter(|it| it.2).map(|it| it.1).collect();
+            draft.entry.admits = self.admissions(name, admits, &spent, default_allow);
+        }
+        self.drafts.push(draft);
+    }
+
+    /// When the entry lets a tool past `default: deny`, given each `action: allow` in it.
+    fn admissions(
+        &mut self,
+        name: &str,
+        allows: Vec<Allow>,
+        exempting: &[Span],
+        default_allow: bool,
+    ) -> Vec<Condition> {
+        let pattern = name.contains('*');
+        for Allow { when, span, alone } in &allows {
+            if name == "*" && *alone && when.is_always() && !default_allow {
+                let title = "this applies to every call, but admits no unlisted tool";
+                self.report.warn(span, title, "list the tools, or use `default: allow`");
+            } else if *alone
+                && !when.is_always()
+                && !exempting.contains(span)
+                && (default_allow || !pattern)
+            {
+                let title = "calls that do not match `when` are allowed too";
+                self.report.warn(span, title, "under `rules`, follow it with `- action: deny`");
+            }
+        }
+        match name {
+            "*" => Vec::new(),
+            _ if pattern => allows.iter().map(|allow| allow.when.condition()).collect(),
+            _ => vec![ALWAYS],
+        }
+    }
+
+    fn needs_work(&mut self, fields: &Fields<'_>) {
+        if !has_work(fields) {
+            let fix = "add `conditions` or `rate_limit`, or say `action: allow`";
+            self.report.reject(fields.key_span("action"), "this rule has nothing to evaluate", fix);
+        }
+    }
+
+    fn rule(
+        &mut self,
+        fields: &Fields<'_>,
+        draft: &mut Draft,
+        prefix: &str,
+        when: When,
+        exemptions: &mut Exemptions,
+    ) -> Option<Allow> {
+        let name = fields.get("name").and_then(|node| self.name(node, "a rule's `name`"));
+        let rule = &mut Rule { draft, prefix, when, name, message: self.message(fields) };
+        let action = fields.get("action").and_then(|node| self.keyword(node, "action", ACTIONS));
+        self.conflicts(fields, action, &rule.when);
+        rule.draft.entry.hidden |= self.flag(fields, "hide");
+        self.sets(fields, rule);
+        for (key, phase) in CLAUSES {
+            for node in self.items(fields, key) {
+                self.clause(node, key, phase, rule);
+            }
+        }
+        let conditions = self.items(fields, "conditions").iter();
+        let (bounds, tests): (Vec<_>, Vec<_>) = conditions.partition(|node| is_on_state(node));
+        tests.into_iter().for_each(|node| self.requirement(node, None, rule));
+        self.sequences(fields, rule);
+        self.limits(fields, &bounds, rule);
+        for node in self.items(fields, "redact") {
+            let regex = self.regex(node, Purpose::Find);
+            rule.draft.entry.redactions.extend(regex.map(|regex| (rule.when.condition(), regex)));
+        }
+
+        let span = fields.key_span("action").clone();
+        match action? {
+            Action::Evaluate => self.needs_work(fields),
+            Action::Hold => rule.check(Phase::Hold, "action", ALWAYS, None),
+            Action::Deny => {
+                rule.check(Phase::Action, "action", ALWAYS, None);
+                let check = rule.draft.entry.checks.last_mut().filter(|_| !fields.has("when"))?;
+                for (condition, _, used) in exemptions {
+                    check.exemptions.push(condition.clone());
+                    *used = true;
+                }
+            }
+            Action::Allow => {
+                if fields.has("when") {
+                    exemptions.push((rule.when.condition(), span.clone(), false));
+                }
+                return Some(Allow { when: rule.when.clone(), span, alone: !has_work(fields) });
+            }
+        }
+        None
+    }
+
+    fn conflicts(&mut self, fields: &Fields<'_>, action: Option<Action>, when: &When) {
+        let mut conflict = |key: &str, beside: &str, fix: &str| {
+            if fields.has(key) {
+                let title = format!("`{key}` cannot stand beside `{beside}`");
+                self.report.reject(fields.key_span(key), &title, fix);
+            }
+        };
+        if action == Some(Action::Deny) {
+            conflict("conditions", "action: deny", "to deny where they hold, use `deny_if`");
+            conflict("rate_limit", "action: deny", "a denied call is never counted; remove one");
+        }
+        if action == Some(Action::Hold) {
+            conflict(
+                "conditions",
+                "action: require_approval",
+                "to hold where they hold, use `approve_if`",
+            );
+        }
+        if !when.is_always() {
+            conflict("set", "when", "a rewrite applies to every call; give it a rule of its own");
+            conflict("hide", "when", "a tool is hidden or not, whatever its arguments");
+        }
+        self.exclusive(fields, "rate_limit", "conditions", "give each a rule of its own");
+        self.exclusive(fields, "rate_limit", "state", "give each a rule of its own");
+    }
+
+    fn sets(&mut self, fields: &Fields<'_>, rule: &mut Rule<'_>) {
+        let members = fields.get("set").and_then(|node| self.map(node, "`set`"));
+        for Member { key, span, node } in members.unwrap_or_default() {
+            let Some(path) = self.path(key, span) else { continue };
+            let json = node.to_json();
+            if path.root != Root::Args {
+                self.report.reject(
+                    span,
+                    "only arguments can be set",
+                    "start the path with `args.`",
+                );
+            }
+            if let Err(error) = witgate_json::parse(&json) {
+                self.report.reject(&node.span, &format!("this cannot be an argument: {error}"), "");
+            }
+            self.warn_of_yes_or_no(node);
+            let unclear = rule.reason(&format!("set/{key}"), None, || {
+                format!("`{key}` cannot be set: a key on its path is in another case, or a value is of another type.")
+            });
+            rule.draft.entry.sets.push(Set { path, json, unclear });
+        }
+    }
+
+    /// One item of `require`, `deny_if` or `approve_if`.
+    fn clause(&mut self, node: &Node, key: &str, phase: Phase, rule: &mut Rule<'_>) -> Option<()> {
+        let fields = self.fields(
+            node,
+            &format!("an item of `{key}`"),
+            &["conditions", "on_deny", "reason"],
+        )?;
+        let message = self.message(&fields);
+        let list =
+            self.required(&fields, "conditions", "[{path: args.amount, op: gt, value: 5}]")?;
+        let nodes = self.list(list, "`conditions`")?;
+        if phase == Phase::Require {
+            nodes.iter().for_each(|node| self.requirement(node, message, rule));
+            return None;
+        }
+        let mut reading = Reading::new(true);
+        let condition = Condition::All(self.conditions(nodes, false, &mut reading)?);
+        let id = format!("{key}/{}", reading.label.as_deref().unwrap_or("always"));
+        rule.check(phase, &id, condition, message);
+        rule.draft.omissions.append(&mut reading.omissions);
+        None
+    }
+
+    /// Each condition of a `require` is a check of its own, so that the id names the one that failed.
+    fn requirement(&mut self, node: &Node, message: Option<&str>, rule: &mut Rule<'_>) {
+        let mut reading = Reading::new(false);
+        if let Some(condition) = self.condition(node, false, &mut reading) {
+            let id = format!("require/{}", reading.label.as_deref().unwrap_or("always"));
+            rule.check(Phase::Require, &id, condition, message);
+            rule.draft.omissions.append(&mut reading.omissions);
+        }
+    }
+}
+
+/// An `action: allow`.
+struct Allow {
+    when: When,
+    span: Span,
+    /// Whether its rule does nothing else.
+    alone: bool,
+}
+
+fn has_work(fields: &Fields<'_>) -> bool {
+    let mut work = WORK.iter().filter_map(|key| fields.get(key));
+    work.any(|node| !matches!(&node.value, Value::List(items) if items.is_empty()))
+}
+
+fn is_on_state(condition: &Node) -> bool {
+    condition.get("path").and_then(Node::as_str).is_some_and(|path| path.starts_with("state."))
+}

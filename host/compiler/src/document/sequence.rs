@@ -1,0 +1,104 @@
+//! Reads `after` and `not_after`.
+//!
+//! Each becomes a counter that the earlier tool adds to, and a bound that the later tool tests.
+
+use super::Reader;
+use super::entry::Rule;
+use super::limit::{ONE, counting, sliding};
+use super::values::Fields;
+use crate::diagnostics::Span;
+use crate::syntax::{Node, Value};
+use crate::tables::{Counter, Increment, Meter, Reason, Scope, Window, name_matches};
+
+/// A tool whose calls, or only whose successes, some rule needs counted.
+pub(super) struct Watch {
+    tool: String,
+    span: Span,
+    counter: Counter,
+    successes: bool,
+}
+
+impl Reader<'_> {
+    pub(super) fn sequences(&mut self, fields: &Fields<'_>, rule: &mut Rule<'_>) {
+        let kinds = [("after", Scope::Session, 3600), ("not_after", Scope::Caller, 86_400)];
+        for (key, scope, seconds) in kinds {
+            if let Some(node) = fields.get(key) {
+                self.sequence(node, key, (scope, Window::Sliding(seconds)), rule);
+            }
+        }
+    }
+
+    fn sequence(
+        &mut self,
+        node: &Node,
+        key: &str,
+        defaults: (Scope, Window),
+        rule: &mut Rule<'_>,
+    ) -> Option<()> {
+        let (mut scope, mut window) = defaults;
+        let (what, mut list) = (format!("`{key}`"), node);
+        if let Value::Map(_) = node.value {
+            let fields = self.fields(node, &what, &["tools", "scope", "window"])?;
+            scope = self.scope(&fields, scope);
+            window =
+                fields.get("window").and_then(|node| self.window(node)).map_or(window, sliding);
+            list = self.required(&fields, "tools", "[run_tests]")?;
+        }
+        if matches!(&list.value, Value::List(items) if items.is_empty()) {
+            return self.report.error(
+                &list.span,
+                &format!("{what} names no tool"),
+                "name one, or remove it",
+            );
+        }
+        let successes = key == "after";
+        for (tool, span) in self.names(list, &what) {
+            let event = if successes { "succeeded" } else { "called" };
+            let counter = Counter { name: format!("@{event}/{tool}"), scope, window };
+            let reason = rule.reason(&format!("{key}/{tool}"), None, || match successes {
+                true => format!("This call is allowed only after `{tool}` has succeeded."),
+                false => format!("This call is not allowed after `{tool}` was called."),
+            });
+            let meter = rule.meter(counter.clone(), reason, span)?;
+            (meter.sequence, meter.add) = (true, Increment::Fixed(0));
+            (meter.at_least, meter.at_most) =
+                if successes { (Some(ONE), None) } else { (None, Some(0)) };
+            self.watches.push(Watch { tool: tool.into(), span: span.clone(), counter, successes });
+        }
+        None
+    }
+
+    /// Makes each watched tool count, without admitting it.
+    pub(super) fn place_watches(&mut self, default_allow: bool) {
+        for Watch { tool, span, counter, successes } in std::mem::take(&mut self.watches) {
+            let Some(draft) = self.draft_of(&tool) else { continue };
+            let listed = !draft.entry.admits.is_empty();
+            let counts =
+                |meter: &Meter| meter.counter == counter && meter.add == Increment::Fixed(ONE);
+            if draft.entry.successes.contains(&counter) || draft.entry.meters.iter().any(counts) {
+                continue;
+            } else if successes {
+                draft.entry.successes.push(counter);
+            } else {
+                let message = "This call could not be counted.".into();
+                let reason = Reason { rule: format!("/tools/{tool}/watched"), message };
+                draft.push_meter(Meter { sequence: true, ..counting(counter, reason) }, &span);
+            }
+            if !default_allow && !listed && !self.may_admit(&tool) {
+                let title = format!("this policy never allows `{tool}`");
+                self.report.warn(&span, &title, "check its spelling, or list it under `tools`");
+            }
+        }
+    }
+
+    fn may_admit(&self, tool: &str) -> bool {
+        let admitting = self.drafts.iter().filter(|draft| !draft.entry.admits.is_empty());
+        admitting.map(|draft| draft.entry.name.as_str()).any(|name| {
+            match (name.contains('*'), tool.contains('*')) {
+                (true, true) => true,
+                (true, false) => name_matches(name, tool),
+                (false, pattern) => pattern && name_matches(tool, name),
+            }
+        })
+    }
+}
