@@ -30,6 +30,14 @@ impl Secret {
         Self { source: Source::Literal(text.into()), prefix: String::new() }
     }
 
+    /// The file that holds the value, if one does, for a caller that watches it.
+    pub fn file(&self, base_dir: &Path) -> Option<PathBuf> {
+        match &self.source {
+            Source::File(path) => Some(base_dir.join(path)),
+            Source::Literal(_) | Source::Env(_) => None,
+        }
+    }
+
     /// Reads the value. A relative file is looked for in `base_dir`.
     ///
     /// A variable or file that is missing or empty is an error.

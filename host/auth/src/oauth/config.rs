@@ -1,6 +1,6 @@
 //! The `[servers.NAME.oauth]` table, and the upstream that it describes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -88,6 +88,11 @@ impl OAuthConfig {
     fn flow(&self) -> Flow {
         let implied = if self.token_url.is_some() { Flow::ClientCredentials } else { Flow::Login };
         self.flow.unwrap_or(implied)
+    }
+
+    /// The file that holds the client's secret, if one does, for a caller that watches it.
+    pub fn client_secret_file(&self, base_dir: &Path) -> Option<PathBuf> {
+        self.client_secret.as_ref()?.file(base_dir)
     }
 
     /// Checks what can be checked without the network or the secret.

@@ -8,9 +8,8 @@ use parking_lot::Mutex;
 use witgate_ledger::Store;
 
 use super::config::{Flow, Upstream};
-use super::signed_in::{self, Unsaved};
 use super::token::{AccessToken, Client, ClientAuth};
-use super::{Login, OAuthConfig};
+use super::{Login, OAuthConfig, signed_in};
 use crate::AuthError;
 use crate::fetch::{ServerMetadata, endpoint};
 
@@ -37,7 +36,6 @@ struct Cached {
 #[derive(Default)]
 struct Renewal {
     failure: Option<(Instant, String)>,
-    unsaved: Option<Unsaved>,
 }
 
 impl Credentials {
@@ -113,9 +111,7 @@ impl Shared {
         let spent = self.cached.lock().as_ref().map(|cached| cached.token.value.clone());
         let renewed = match self.upstream.flow {
             Flow::ClientCredentials => client_credentials(&self.upstream).await,
-            Flow::Login => {
-                signed_in::token(&self.upstream, spent.as_deref(), &mut renewal.unsaved).await
-            }
+            Flow::Login => signed_in::token(&self.upstream, spent.as_deref()).await,
         };
         let token = renewed.inspect_err(|error| {
             // Not remembered, so that a login takes effect with the very next call.

@@ -3,10 +3,11 @@
 //! Many issuers end the whole login when a refresh token is used twice. So a replica refreshes
 //! only while it holds a lock in the ledger, and the others wait for its result.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use witgate_ledger::{decode_record, encode_record};
+use witgate_ledger::{Store, decode_record, encode_record};
 
 use super::config::Upstream;
 use super::token::{AccessToken, Client, Issued};
@@ -18,18 +19,13 @@ use crate::secret::{digest, random};
 /// Outlasts a refresh, and frees the login if the replica holding the lock dies.
 const LOCK_LIFE: Duration = TIMEOUT.saturating_mul(3);
 const LOCK_POLL: Duration = Duration::from_millis(50);
+const SAVE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct SignedIn {
     client: Client,
     access: AccessToken,
     refresh_token: Option<String>,
-}
-
-/// A refresh that the ledger failed to store, kept until it can.
-pub(super) struct Unsaved {
-    old: String,
-    new: String,
 }
 
 /// The URL is part of the key, so a token is never sent to any other.
@@ -84,12 +80,7 @@ async fn swap(
 pub(super) async fn token(
     upstream: &Upstream,
     spent: Option<&str>,
-    unsaved: &mut Option<Unsaved>,
 ) -> Result<AccessToken, AuthError> {
-    if let Some(Unsaved { old, new }) = unsaved {
-        swap(upstream, key(upstream), Some(old), Some(new), None).await?;
-        *unsaved = None;
-    }
     let will_do = |access: &AccessToken| access.is_valid() && Some(access.value.as_str()) != spent;
     let (lock, holder) = (format!("{}/lock", key(upstream)), random()?);
     let started = Instant::now();
@@ -111,7 +102,7 @@ pub(super) async fn token(
     let result = match load(upstream).await {
         // Another replica finished between the look and the lock.
         Ok((_, SignedIn { access, .. })) if will_do(&access) => Ok(access),
-        Ok((record, signed_in)) => refresh(upstream, record, signed_in, unsaved).await,
+        Ok((record, signed_in)) => refresh(upstream, record, signed_in).await,
         Err(error) => Err(error),
     };
     // If this fails, the lock expires.
@@ -123,7 +114,6 @@ async fn refresh(
     upstream: &Upstream,
     old: String,
     mut signed_in: SignedIn,
-    unsaved: &mut Option<Unsaved>,
 ) -> Result<AccessToken, AuthError> {
     let ended = || login_needed(upstream, "the login has ended");
     let mut client = signed_in.client.clone();
@@ -146,7 +136,15 @@ async fn refresh(
     let new = encode_record(&signed_in)?;
     if let Err(error) = swap(upstream, key(upstream), Some(&old), Some(&new), None).await {
         tracing::warn!("the refreshed login for {} is not stored yet: {error}", upstream.name);
-        *unsaved = Some(Unsaved { old, new });
+        tokio::spawn(keep_saving(upstream.store.clone(), key(upstream), old, new));
     }
     result
+}
+
+/// The issuer has retired the old refresh token, so the new one must reach the ledger in the end.
+async fn keep_saving(store: Arc<dyn Store>, key: String, old: String, new: String) {
+    let save = move || store.swap_record(&key, Some(&old), Some(&new), None);
+    while blocking(save.clone()).await.is_err() {
+        tokio::time::sleep(SAVE_RETRY).await;
+    }
 }

@@ -45,6 +45,10 @@ impl LedgerFile {
     ) -> Result<(Self, Connection, Connection), StoreError> {
         let mut file = Self { path: path.to_owned(), parts: Vec::new() };
         file.path = create(path, deadline).map_err(|error| file.unavailable(error))?;
+        // SQLite would take a file of one byte for an empty one, and write over it.
+        if fs::metadata(&file.path).is_ok_and(|metadata| metadata.len() == 1) {
+            return Err(file.damaged());
+        }
         let mut writer = file.connect()?;
         let location = file.path.display().to_string();
         match patiently(deadline, || prepare(&mut writer)).map_err(|error| file.error(&error))? {
