@@ -1,0 +1,213 @@
+//! The policy recommended for a set of rated tools.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use serde_json::{Map, Value, json};
+use witgate_json::printable;
+
+use crate::report::visible_json;
+use crate::words::excerpt;
+use crate::{Category, Tool};
+
+/// What the recommended policy does with a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Treatment {
+    Allowed,
+    PerMinute(u32),
+    Held,
+    Hidden,
+    /// Its name would be read as a pattern, or is none, so the default denies it.
+    LeftOut,
+}
+
+impl Treatment {
+    pub fn of(tool: &Tool) -> Self {
+        match tool.category {
+            _ if tool.name.is_empty() || tool.name.contains('*') => Self::LeftOut,
+            _ if tool.is_poisoned() => Self::Hidden,
+            Category::Read => Self::Allowed,
+            Category::Other => Self::PerMinute(60),
+            Category::Write => Self::PerMinute(30),
+            Category::Execute => Self::PerMinute(10),
+            Category::Destructive => Self::Hidden,
+            Category::Financial => Self::Held,
+        }
+    }
+
+    pub fn label(self) -> String {
+        match self {
+            Self::Allowed => "allowed".to_owned(),
+            Self::PerMinute(max) => format!("{max} a minute"),
+            Self::Held => "held for approval".to_owned(),
+            Self::Hidden => "hidden".to_owned(),
+            Self::LeftOut => "denied".to_owned(),
+        }
+    }
+
+    fn rule(self, tool: &str) -> Option<Value> {
+        Some(match self {
+            Self::Allowed => json!({}),
+            Self::PerMinute(max) => json!({"limits": [
+                {"counter": format!("{tool}_rate"), "window": "minute", "max": max, "scope": "grant"}
+            ]}),
+            Self::Held => json!({"action": "require_approval"}),
+            Self::Hidden | Self::LeftOut => return None,
+        })
+    }
+}
+
+/// A policy document under default deny, with each category's rule.
+#[derive(Clone, Debug)]
+pub struct Recommendation<'a> {
+    /// One for each name, from the least severe.
+    tools: Vec<&'a Tool>,
+}
+
+impl<'a> Recommendation<'a> {
+    /// A name that is listed twice gets the stricter rule.
+    pub fn new(tools: &'a [Tool]) -> Self {
+        let strictness = |tool: &Tool| (Treatment::of(tool) == Treatment::Hidden, tool.category);
+        let mut by_name = BTreeMap::new();
+        for tool in tools {
+            let kept = by_name.entry(&tool.name).or_insert(tool);
+            if strictness(tool) > strictness(kept) {
+                *kept = tool;
+            }
+        }
+        let mut tools: Vec<_> = by_name.into_values().collect();
+        tools.sort_by_key(|tool| tool.category);
+        Self { tools }
+    }
+
+    fn treated(&self, treatment: Treatment) -> impl Iterator<Item = &'a Tool> {
+        self.tools.iter().copied().filter(move |tool| Treatment::of(tool) == treatment)
+    }
+
+    fn rules(&self) -> impl Iterator<Item = (&'a Tool, Value)> {
+        self.tools.iter().filter_map(|&tool| Some((tool, Treatment::of(tool).rule(&tool.name)?)))
+    }
+
+    /// The document in the main form.
+    pub fn to_value(&self) -> Value {
+        let hide: Vec<_> = self.treated(Treatment::Hidden).map(|tool| &tool.name).collect();
+        let tools: Map<_, _> = self.rules().map(|(tool, rule)| (tool.name.clone(), rule)).collect();
+        json!({"version": "1", "default": "deny", "hide": hide, "tools": tools})
+    }
+
+    /// The same document as indented JSON.
+    pub fn to_json(&self) -> String {
+        visible_json(&format!("{:#}\n", self.to_value()))
+    }
+
+    /// The same document as YAML, with the reasons and further rules in comments.
+    pub fn to_yaml(&self, server: &str) -> String {
+        let mut out = String::new();
+        comment(&mut out, "", &format!("Recommended by `witgate scan` for {server}."));
+        out += "# The ratings come from names, descriptions and schemas: read them before you rely on them.\n";
+        out += "version: \"1\"\n\n# A tool that is not named below is denied.\ndefault: deny\n";
+        for tool in self.treated(Treatment::LeftOut) {
+            let name = excerpt(&tool.name, 80);
+            comment(&mut out, "", &format!("So is \"{name}\", which no entry can name exactly."));
+        }
+        let mut hidden = self.treated(Treatment::Hidden).peekable();
+        out += if hidden.peek().is_some() { "\nhide:\n" } else { "\nhide: []\n" };
+        for tool in hidden {
+            explain(&mut out, tool);
+            _ = writeln!(out, "  - {}", scalar(&tool.name));
+        }
+        let mut rules = self.rules().peekable();
+        out += if rules.peek().is_some() { "\ntools:" } else { "\ntools: {}\n" };
+        for (tool, rule) in rules {
+            out.push('\n');
+            explain(&mut out, tool);
+            let key = scalar(&tool.name);
+            // YAML allows a long key only after a question mark.
+            _ = if key.len() > 500 {
+                write!(out, "  ? {key}\n  :")
+            } else {
+                write!(out, "  {key}:")
+            };
+            match Treatment::of(tool) {
+                Treatment::Allowed => out += " {}\n",
+                _ => out += &format!("\n{}", block(&rule, "    ")),
+            }
+            for signal in &tool.signals {
+                let place =
+                    signal.path.as_ref().map_or_else(String::new, |path| format!(" at {path}"));
+                let (label, attack, remedy) =
+                    (signal.kind.label(), signal.kind.attack(), signal.kind.remedy());
+                comment(
+                    &mut out,
+                    "    ",
+                    &format!("Risk: {label}{place} opens {attack}. To {remedy}:"),
+                );
+                block(&signal.rule(), "").lines().for_each(|line| comment(&mut out, "    ", line));
+            }
+        }
+        out
+    }
+}
+
+fn explain(out: &mut String, tool: &Tool) {
+    let poison = tool.signals.iter().find(|signal| signal.kind.is_poison());
+    let reason = match poison {
+        Some(signal) => format!("{}: {}", signal.kind.attack(), signal.evidence),
+        None => tool.evidence.first().cloned().unwrap_or_default(),
+    };
+    comment(out, "  ", &excerpt(&reason, 200));
+}
+
+/// A server's text cannot leave a comment, since every kind of line break is escaped.
+fn comment(out: &mut String, indent: &str, text: &str) {
+    _ = writeln!(out, "{indent}# {}", printable(text).replace(['\u{fffe}', '\u{ffff}'], "?"));
+}
+
+/// An object's members a line each, with each element of a list on a line of its own.
+fn block(rule: &Value, indent: &str) -> String {
+    let mut out = String::new();
+    for (key, value) in rule.as_object().into_iter().flatten() {
+        _ = match value.as_array() {
+            Some(items) => {
+                let items = items.iter().map(|item| format!("{indent}  - {}\n", flow(item)));
+                write!(out, "{indent}{key}:\n{}", items.collect::<String>())
+            }
+            None => writeln!(out, "{indent}{key}: {}", flow(value)),
+        };
+    }
+    out
+}
+
+fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => scalar(text),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(members) => {
+            let members = members.iter().map(|(key, value)| format!("{key}: {}", flow(value)));
+            format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Plain if no YAML reader could take it for anything but this text, and otherwise quoted.
+fn scalar(text: &str) -> String {
+    const RESERVED: [&str; 9] = ["true", "false", "null", "yes", "no", "on", "off", "y", "n"];
+    let plain = text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+        && !RESERVED.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if plain {
+        return text.to_owned();
+    }
+    let escaped = text.chars().map(|character| match character {
+        '"' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ if character.is_alphanumeric() && !crate::words::is_invisible(character) => {
+            character.to_string()
+        }
+        _ => format!("\\U{:08x}", u32::from(character)),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
