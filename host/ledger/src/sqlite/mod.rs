@@ -4,10 +4,10 @@
 
 mod counters;
 mod file;
+mod queue;
 mod records;
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -15,6 +15,7 @@ use rusqlite::Connection;
 use witgate_runtime::ledger::{Applied, Counter, Ledger, LedgerError, Step};
 
 use self::file::{LedgerFile, patiently};
+use self::queue::Queue;
 use crate::{Budget, Options, Store, StoreError};
 
 pub(crate) struct SqliteStore {
@@ -24,13 +25,7 @@ pub(crate) struct SqliteStore {
     /// last connection, folds the log into the file.
     reader: Mutex<Connection>,
     writer: Mutex<Connection>,
-    /// Steps waiting for the writer. Whoever gets it commits them all at once.
-    queue: Mutex<Vec<Arc<Queued>>>,
-}
-
-struct Queued {
-    step: Step,
-    outcome: OnceLock<Result<Applied, LedgerError>>,
+    queue: Queue,
 }
 
 impl SqliteStore {
@@ -39,19 +34,24 @@ impl SqliteStore {
         let deadline = Instant::now() + options.timeout * 3;
         let (file, writer, reader) = LedgerFile::open(path, deadline)?;
         let (writer, reader) = (Mutex::new(writer), Mutex::new(reader));
-        Ok(Self { file, options: options.clone(), reader, writer, queue: Mutex::default() })
+        Ok(Self { file, options: options.clone(), reader, writer, queue: Queue::default() })
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.options.timeout
     }
 
     fn take<'a>(
         &self,
         connection: &'a Mutex<Connection>,
-    ) -> Result<(MutexGuard<'a, Connection>, Instant), StoreError> {
-        let deadline = Instant::now() + self.options.timeout;
-        Ok((connection.try_lock_until(deadline).ok_or_else(|| self.file.locked())?, deadline))
+        deadline: Instant,
+    ) -> Result<MutexGuard<'a, Connection>, StoreError> {
+        connection.try_lock_until(deadline).ok_or_else(|| self.file.locked())
     }
 
     fn read<T>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
-        let (db, deadline) = self.take(&self.reader)?;
+        let deadline = self.deadline();
+        let db = self.take(&self.reader, deadline)?;
         self.file.check()?;
         patiently(deadline, || work(&db)).map_err(|error| self.file.error(&error))
     }
@@ -80,7 +80,8 @@ impl SqliteStore {
         synced: bool,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, StoreError> {
-        let (db, deadline) = self.take(&self.writer)?;
+        let deadline = self.deadline();
+        let db = self.take(&self.writer, deadline)?;
         if !synced {
             return self.transact(&db, deadline, work);
         }
@@ -92,40 +93,30 @@ impl SqliteStore {
         result
     }
 
-    /// Commits every queued step, unless another thread has dealt with `mine` meanwhile.
-    fn commit_queue(&self, mine: &Queued) -> Result<(), StoreError> {
-        let (db, deadline) = self.take(&self.writer)?;
-        if mine.outcome.get().is_some() {
-            return Ok(());
-        }
-        let mut batch = Vec::new();
+    fn commit_queue(&self, deadline: Instant) -> Result<(), StoreError> {
+        let db = self.take(&self.writer, deadline)?;
+        let (mut batch, quota) = (Vec::new(), self.options.counter_quota);
         let outcomes = self.transact(&db, deadline, |db| {
-            batch = std::mem::take(&mut *self.queue.lock());
-            let quota = self.options.counter_quota;
+            batch = self.queue.take();
             batch.iter().map(|queued| counters::apply(db, &queued.step, quota)).collect()
         });
-        let failed = |error: &StoreError| vec![Err(error.clone().into()); batch.len()];
-        let result = outcomes.as_ref().map(drop).map_err(Clone::clone);
-        for (queued, outcome) in batch.iter().zip(outcomes.unwrap_or_else(|error| failed(&error))) {
+        let outcomes = match outcomes {
+            Ok(outcomes) => outcomes,
+            Err(error) if batch.is_empty() => return Err(error),
+            Err(error) => vec![Err(error.into()); batch.len()],
+        };
+        for (queued, outcome) in batch.iter().zip(outcomes) {
             queued.outcome.get_or_init(|| outcome);
         }
-        result
+        Ok(())
     }
 }
 
 impl Ledger for SqliteStore {
     fn apply(&self, step: &Step) -> Result<Applied, LedgerError> {
-        let mine = Arc::new(Queued { step: step.clone(), outcome: OnceLock::new() });
-        self.queue.lock().push(mine.clone());
-        if let Err(error) = self.commit_queue(&mine) {
-            let mut queue = self.queue.lock();
-            // Once another thread has taken the step, only that one knows whether it was charged.
-            if let Some(place) = queue.iter().position(|queued| Arc::ptr_eq(queued, &mine)) {
-                queue.remove(place);
-                return Err(error.into());
-            }
-        }
-        mine.outcome.wait().clone()
+        let deadline = self.deadline();
+        let outcome = self.queue.submit(step, deadline, || self.commit_queue(deadline));
+        outcome.unwrap_or_else(|| Err(self.file.locked().into()))
     }
 
     fn refund(&self, step: &Step) -> Result<(), LedgerError> {

@@ -118,6 +118,21 @@ fn a_password_is_sent_and_never_shown() {
 }
 
 #[test]
+fn the_documented_acl_is_enough() {
+    let Some(redis) = Redis::start() else { return };
+    let rules = "ACL SETUSER gate on >pw ~witgate:* +@read +@write +@scripting +@connection +info";
+    redis.query::<()>(&rules.split(' ').collect::<Vec<_>>());
+    let store = open_with(&redis.url().replace("//", "//gate:pw@"), &patient()).unwrap();
+    assert!(spend(&*store, &calls(), T0, 1, 9));
+    assert_eq!(store.counters(T0).unwrap().len(), 1);
+    assert_eq!(
+        (store.reset(&calls()), store.swap_record("a", None, Some("b"), Some(60_000))),
+        (Ok(true), Ok(true))
+    );
+    assert_eq!(store.records("").unwrap().len(), 1);
+}
+
+#[test]
 fn tls_trusts_only_the_named_authority() {
     if !have("openssl") {
         return;
