@@ -11,7 +11,8 @@ use crate::text::line_of;
 pub(crate) type Span = Range<usize>;
 
 /// How many faults are spelled out. The rest are counted.
-const MOST_SHOWN: usize = 200;
+const MOST_ERRORS: usize = 200;
+const MOST_WARNINGS: usize = 30;
 
 /// How many characters of a long line are shown on each side of the start of a fault.
 const CONTEXT: usize = 72;
@@ -94,17 +95,24 @@ impl Report {
 
     /// The errors, or the warnings if there are none.
     pub(crate) fn render(self, source: &str, file_name: &str) -> Diagnostics {
-        let (level, mut remarks) =
-            if self.has_errors() { ("error", self.errors) } else { ("warning", self.warnings) };
+        let (level, most, mut remarks) = match self.has_errors() {
+            true => ("error", MOST_ERRORS, self.errors),
+            false => ("warning", MOST_WARNINGS, self.warnings),
+        };
         remarks.sort();
         // A YAML alias repeats the faults of its anchor.
         remarks.dedup();
-        let (mut line, mut counted) = (1, 0);
-        let shown = remarks.iter().take(MOST_SHOWN).map(|remark| {
-            let start = source.floor_char_boundary(remark.start);
-            let since = source.as_bytes().get(counted..).unwrap_or_default();
-            (line, counted) = (line + line_of(since, start - counted) - 1, start);
-            remark.render(level, file_name, line, source.split_at(start))
+        // One pass over the source, which may be megabytes on one line.
+        let (mut line, mut column, mut passed) = (1, 1, 0);
+        let shown = remarks.iter().take(most).map(|remark| {
+            let (before, after) = source.split_at(source.floor_char_boundary(remark.start));
+            let since = before.split_at(passed).1;
+            let on_this_line = since.rsplit(['\n', '\r']).next().unwrap_or_default();
+            line += line_of(since.as_bytes(), since.len()) - 1;
+            column = on_this_line.chars().count() + if on_this_line == since { column } else { 1 };
+            passed = before.len();
+            let place = format!("{}:{line}:{column}", printable(file_name));
+            remark.render(level, &place, line, (before, after))
         });
         Diagnostics { shown: shown.collect(), count: remarks.len() }
     }
@@ -118,30 +126,29 @@ impl Remark {
     fn render(
         &self,
         level: &str,
-        file: &str,
+        place: &str,
         line: usize,
         (before, after): (&str, &str),
     ) -> String {
-        let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-        let after = after.split(['\n', '\r']).next().unwrap_or_default();
-        let column = before.chars().count() + 1;
-        let before = match before.char_indices().nth_back(CONTEXT) {
-            Some((cut, _)) => format!("…{}", shown(before.split_at(cut).1)),
-            None => shown(before),
-        };
-        let (after, more) = match after.char_indices().nth(CONTEXT) {
-            Some((cut, _)) => (after.split_at(cut).0, "…"),
-            None => (after, ""),
-        };
+        let on_line = |character: &char| !matches!(character, '\n' | '\r');
+        let mut behind = before.chars().rev().take_while(on_line);
+        let mut near: Vec<_> = behind.by_ref().take(CONTEXT).collect();
+        near.extend(behind.next().filter(|_| near.len() == CONTEXT).map(|_| '…'));
+        let before = shown(&near.into_iter().rev().collect::<String>());
+        let mut after: String = after.chars().take_while(on_line).take(CONTEXT + 1).collect();
+        if after.chars().count() > CONTEXT {
+            after.pop();
+            after.push('…');
+        }
         let marked = after.split_at(after.floor_char_boundary(self.end.saturating_sub(self.start)));
         let carets = "^".repeat(shown(marked.0).chars().count().max(1));
         let (gutter, indent) = (line.to_string().len(), before.chars().count());
         let Self { title, fix, .. } = self;
-        let (file, after) = (printable(file), shown(after));
+        let after = shown(&after);
         let text = format!(
             "{level}: {title}\n\
-             {:gutter$} ┌─ {file}:{line}:{column}\n\
-             {line} │ {before}{after}{more}\n\
+             {:gutter$} ┌─ {place}\n\
+             {line} │ {before}{after}\n\
              {:gutter$} │ {:indent$}{carets} {fix}",
             "", "", ""
         );
