@@ -55,13 +55,26 @@ pub(super) enum Trait {
     Finance,
     Code,
     Ticket,
+    Canvas,
+    Filing,
     Filler,
     Aside,
     Determiner,
 }
 
-const TRAITS: [&str; 9] =
-    ["info", "money", "deal", "finance", "code", "ticket", "filler", "aside", "determiner"];
+const TRAITS: [&str; 11] = [
+    "info",
+    "money",
+    "deal",
+    "finance",
+    "code",
+    "ticket",
+    "canvas",
+    "filing",
+    "filler",
+    "aside",
+    "determiner",
+];
 
 /// A word or a punctuation mark, with what is known of it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -107,6 +120,7 @@ pub(super) fn join_phrases(words: &mut Vec<Word<'_>>) {
             ("block" | "blocks", "until") => "wait",
             // Labels, not actions.
             ("start", "here") | ("stage" | "step", "1" | "2" | "3" | "4") => "first",
+            ("check" | "tick", "off") => "mark",
             ("kick", "off") => "launch",
             ("cherry", "pick" | "picks") => "cherrypick",
             ("read", "only") => "readonly",

@@ -142,6 +142,9 @@ fn setting(name: &[Word<'_>], prose: &Description<'_>, parameters: &[Parameter])
             || parameters.iter().any(|it| it.mentions(&["amount", "currency", "price", "wallet"])),
         keeps: inputs::has_destination(parameters, name.iter().any(|word| word.text == "download"))
             || to_disk(opening)
+            || opening.windows(2).any(|pair| pair.iter().map(|word| word.text).eq(["in", "place"]))
+            || near().any(|word| word.text == "snapshot")
+                && near().any(|word| word.among(&["vm", "volume", "disk", "database", "instance"]))
             || prose.affirms(&["saves", "saved", "save", "writes", "written", "stores"]),
         code: near().any(|word| word.is(Trait::Code)),
         read_only: name.iter().any(|word| word.text == "readonly")

@@ -101,8 +101,15 @@ pub(super) fn category(verb: Verb, object: &[Word<'_>], setting: Setting) -> Cat
     match (verb.stem, verb.sense) {
         ("evaluate", _) if has(Trait::Code) || object.is_empty() && setting.code => Execute,
         ("resolve", _) if has(Trait::Ticket) => Write,
-        ("select", _) if mentions(&["option", "options", "tab", "page", "element"]) => Write,
-        ("select" | "load", _) if !has(Trait::Info) && !has(Trait::Ticket) => Write,
+        ("watch" | "answer", _) if head_is(Trait::Ticket) => Write,
+        ("report" | "track" | "give" | "provide", _) if head_is(Trait::Filing) => Write,
+        ("format" | "sort" | "group" | "transform" | "translate" | "rewrite", _)
+            if has(Trait::Canvas) =>
+        {
+            Write
+        }
+        ("select", _) if !has(Trait::Info) && !mentions(&["rows", "records"]) => Write,
+        ("load", _) if !has(Trait::Info) && !has(Trait::Ticket) => Write,
         ("open", _) if mentions(&["url", "app", "application", "browser", "terminal"]) => Execute,
         ("perform" | "conduct", _) if has(Trait::Info) && !has(Trait::Code) => Read,
         ("run" | "execute", _) if setting.read_only && mentions(QUERIES) => Read,
@@ -120,7 +127,7 @@ pub(super) fn category(verb: Verb, object: &[Word<'_>], setting: Setting) -> Cat
         ("empty" | "format", _) if mentions(&["trash", "disk", "drive", "partition"]) => {
             Destructive
         }
-        ("take", _) if has(Trait::Info) => Read,
+        ("take", _) if has(Trait::Info) && !setting.keeps => Read,
         (
             "take" | "dump" | "generate" | "export" | "draw" | "optimize" | "optimise" | "prepare"
             | "compose",

@@ -76,8 +76,9 @@ impl<'a> Entry<'a> {
         keys.filter_map(|key| Some((key, self.get(key)?.value.as_string_lit()?)))
     }
 
-    pub fn is_sse(&self) -> bool {
-        self.transports().any(|(_, transport)| transport.value == "sse")
+    /// Whether it names the old HTTP+SSE as its transport, if it names one.
+    pub fn sse(&self) -> Option<bool> {
+        self.transports().next().map(|(_, transport)| transport.value == "sse")
     }
 
     pub fn args(&self) -> Result<Vec<&StringLit<'a>>, String> {

@@ -35,8 +35,8 @@ pub enum Launch {
         url: String,
         /// Sent with each request.
         headers: Vec<(String, String)>,
-        /// Whether it is known to speak the old HTTP+SSE transport.
-        sse: bool,
+        /// Whether it speaks the old HTTP+SSE transport, if that is said.
+        sse: Option<bool>,
     },
 }
 
@@ -95,7 +95,7 @@ pub(super) fn launch(entry: &Entry<'_>, variables: &Variables<'_>) -> Result<Lau
     entry.check_keys()?;
     if let Some(url) = entry.url().and_then(|url| url.value.as_string_lit()) {
         let (url, headers) = (variables.expand(&url.value)?, variables.pairs(entry, "headers")?);
-        return Ok(Launch::Url { url, headers, sse: entry.is_sse() });
+        return Ok(Launch::Url { url, headers, sse: entry.sse() });
     }
     let command = entry.text("command").ok_or("it has neither a command nor a URL")?;
     let words = [command].into_iter().chain(entry.args()?.into_iter().map(|arg| &*arg.value));

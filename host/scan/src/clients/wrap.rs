@@ -60,8 +60,9 @@ fn wrap_url(
     if let Some(key) = ["args", "env"].into_iter().find(clashes) {
         return Err(format!("it has a URL, so its `{key}` does nothing; remove that first"));
     }
-    if entry.is_sse() {
-        words.extend(["--transport", "sse"].map(literal));
+    // `run` takes a path that ends in `/sse` for the old transport, unless it is told.
+    if let Some(sse) = entry.sse().filter(|&sse| sse || splices.raw(&url.value).contains("/sse")) {
+        words.extend(["--transport", if sse { "sse" } else { "http" }].map(literal));
     }
     words.extend(headers.iter().flat_map(|(name, _)| ["--header-env", name].map(literal)));
     words.extend([literal("--upstream"), splices.raw(&url.value).to_owned()]);
@@ -102,7 +103,8 @@ pub(super) fn unwrap(
         let earlier = earlier.filter(|earlier| earlier.url().is_some());
         let sse = values(&words, "--transport").any(|transport| transport.value == "sse");
         for (key, transport) in entry.transports() {
-            let was = earlier.filter(|it| it.is_sse() == sse).and_then(|earlier| earlier.text(key));
+            let was =
+                earlier.filter(|it| it.sse() == Some(sse)).and_then(|earlier| earlier.text(key));
             splices.replace(transport, literal(was.unwrap_or(if sse { "sse" } else { "http" })));
         }
         let key = earlier.and_then(Entry::url).map_or("url", |url| url.name.as_str());

@@ -105,7 +105,7 @@ fn a_servers_text_stays_text_in_every_report() {
 fn an_address_has_no_secret_but_consent_shows_the_whole_command() {
     let url = "https://me:pw@host.example:8443/k/a1b2c3d4e5f6a7b8c9d0e1/mcp?key=s3".to_owned();
     assert_eq!(
-        Launch::Url { url, headers: vec![], sse: false }.address(),
+        Launch::Url { url, headers: vec![], sse: None }.address(),
         "https://host.example:8443/k/***/mcp?***"
     );
     let words =
