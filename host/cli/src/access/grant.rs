@@ -1,0 +1,148 @@
+//! `witgate grant`.
+
+use std::io::Write;
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use witgate_auth::{Grant, GrantState, Grants};
+use witgate_ledger::now_ms;
+
+use super::place::{Opened, Place};
+use super::print::{line, note, table, time};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    place: Place,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Create a grant and print its token, which is shown only this once
+    Create {
+        /// What policies, counters and the audit log call the token's holder
+        name: String,
+        /// A server that the token may reach, or '*' for all; repeat for several
+        #[arg(long = "server", value_name = "SERVER", required = true, value_delimiter = ',')]
+        servers: Vec<String>,
+        /// When the token stops working: 90m, 12h, 30d, a date or an RFC 3339 time
+        #[arg(long, value_name = "WHEN", value_parser = expiry)]
+        expires: Option<u64>,
+    },
+    /// List the grants
+    List,
+    /// Print a new token for a grant; the old one ends at once, and the counters stay
+    Rotate {
+        /// The grant
+        name: String,
+        /// A new expiry [default: as before]
+        #[arg(long, value_name = "WHEN", value_parser = expiry)]
+        expires: Option<u64>,
+    },
+    /// End a grant at once, on open streams too
+    Revoke {
+        /// The grant
+        name: String,
+    },
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let ledger = args.place.open()?;
+    let grants = Grants::new(ledger.store.clone());
+    let within = || format!("in {}", ledger.name);
+    let (grant, token) = match args.action {
+        Action::List => return list(&grants.list()?, &ledger, args.json),
+        Action::Revoke { name } => {
+            let grant = grants.revoke(&name).with_context(within)?;
+            note(&format!("Revoked {name} in {}.", ledger.name));
+            return if args.json { line(&format!("{:#}", describe(&grant))) } else { Ok(()) };
+        }
+        Action::Rotate { name, expires } => grants.rotate(&name, expires).with_context(within)?,
+        Action::Create { name, servers, expires } => {
+            check_servers(&servers, &ledger)?;
+            grants.create(&name, &servers, expires).with_context(within)?
+        }
+    };
+
+    let name = &grant.name;
+    let mut described = describe(&grant);
+    described.as_object_mut().map(|fields| fields.insert("token".into(), json!(token)));
+    let shown = if args.json { format!("{described:#}") } else { token };
+    writeln!(std::io::stdout(), "{shown}").with_context(|| {
+        format!("the token was not printed; `witgate grant rotate {name}` makes another")
+    })?;
+    note(&format!("Stored {name} in {}. Its token is not shown again.", ledger.name));
+    Ok(())
+}
+
+fn check_servers(servers: &[String], ledger: &Opened) -> anyhow::Result<()> {
+    let Some(config) = &ledger.config else { return Ok(()) };
+    if let Some(unknown) = servers.iter().find(|s| *s != "*" && !config.servers.contains_key(*s)) {
+        let known: Vec<_> = config.servers.keys().map(String::as_str).collect();
+        bail!("the configuration has no server {unknown:?}; it has: {}", known.join(", "));
+    }
+    Ok(())
+}
+
+fn state(grant: &Grant) -> &'static str {
+    match grant.state(now_ms()) {
+        GrantState::Active => "active",
+        GrantState::Expired => "expired",
+        _ => "revoked",
+    }
+}
+
+fn describe(grant: &Grant) -> Value {
+    json!({
+        "name": grant.name,
+        "state": state(grant),
+        "servers": grant.servers,
+        "created": time(grant.created_ms),
+        "expires": grant.expires_ms.map(time),
+        "revoked": grant.revoked_ms.map(time),
+    })
+}
+
+fn list(grants: &[Grant], ledger: &Opened, json: bool) -> anyhow::Result<()> {
+    if json {
+        return line(&format!("{:#}", grants.iter().map(describe).collect::<Value>()));
+    }
+    if grants.is_empty() {
+        return line(&format!("There are no grants in {}.", ledger.name));
+    }
+    let row = |grant: &Grant| {
+        let expires = grant.expires_ms.map_or("never".into(), time);
+        let servers = grant.servers.join(",");
+        [grant.name.clone(), state(grant).into(), servers, time(grant.created_ms), expires]
+    };
+    line(&table(["GRANT", "STATE", "SERVERS", "CREATED", "EXPIRES"], grants.iter().map(row)))
+}
+
+/// Milliseconds since the Unix epoch.
+fn expiry(text: &str) -> Result<u64, &'static str> {
+    const UNITS: [(char, u64); 5] =
+        [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+    let now = now_ms();
+    let after = UNITS.iter().find_map(|&(unit, seconds)| {
+        let count: u64 = text.strip_suffix(unit)?.parse().ok()?;
+        Some(now.saturating_add(count.saturating_mul(seconds * 1000)))
+    });
+    let at = || {
+        let stamp = text.parse::<Timestamp>().or_else(|_| format!("{text}T00:00Z").parse()).ok()?;
+        Some(u64::try_from(stamp.as_millisecond()).unwrap_or(0))
+    };
+    match after.or_else(at) {
+        None => Err("expected a length such as 90m, 12h or 30d, a date, or an RFC 3339 time"),
+        Some(end) if end <= now => Err("that is not in the future"),
+        Some(end) if end > Timestamp::MAX.as_millisecond().unsigned_abs() => {
+            Err("that is too far ahead; leave it out for a token that does not expire")
+        }
+        Some(end) => Ok(end),
+    }
+}

@@ -1,0 +1,46 @@
+//! Output of the ledger's commands.
+
+use std::io::{ErrorKind, Write};
+
+use jiff::Timestamp;
+use witgate_json::printable;
+
+/// Writes a line to standard output, whose reader may have left.
+pub fn line(text: &str) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Tells the person at the terminal, and keeps standard output for scripts.
+pub fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// Aligned columns under a heading. Cells may hold text from agents.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let cell = |text: String| if text.is_empty() { "-".into() } else { printable(&text).into() };
+    let mut lines = vec![heading.map(String::from)];
+    lines.extend(rows.into_iter().map(|row| row.map(cell)));
+    let mut widths = [0; N];
+    for (column, width) in widths.iter_mut().enumerate() {
+        let lengths = lines.iter().filter_map(|row| row.get(column)).map(|c| c.chars().count());
+        // One long cell pushes its own row aside, and not all of them.
+        *width = lengths.filter(|&length| length <= 48).max().unwrap_or(0);
+    }
+    let joined = |row: &[String; N]| {
+        let padded = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        padded.collect::<String>().trim_end().to_owned()
+    };
+    lines.iter().map(joined).collect::<Vec<_>>().join("\n")
+}
+
+/// RFC 3339 in UTC, to the second.
+pub fn time(ms: u64) -> String {
+    let stamp = i64::try_from(ms / 1000).ok().and_then(|s| Timestamp::from_second(s).ok());
+    stamp.unwrap_or(Timestamp::MAX).to_string()
+}
