@@ -35,8 +35,8 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn new(cache_dir: &Path, image: &Reference) -> Self {
-        let folder = cache_dir.join("oci");
-        Self { file: folder.join(hex_sha256(image.whole().as_bytes())), folder }
+        let file = cache_dir.join(hex_sha256(image.whole().as_bytes()));
+        Self { folder: cache_dir.into(), file }
     }
 
     /// What is stored, unverified.

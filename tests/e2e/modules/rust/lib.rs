@@ -32,7 +32,7 @@ impl Policy for Twin {
                 allow.limit(Limit::new("spend").add(amount).at_most(self.cap).per_month())
             }
             "order" => {
-                let mut total = Amount::from(0_u32);
+                let mut total = Amount::from(0);
                 for item in call.arg::<Vec<Item>>("items")? {
                     if item.gift != Some(true) {
                         total = total.checked_add(item.price).ok_or(Error::new("too much"))?;
@@ -42,13 +42,13 @@ impl Policy for Twin {
             }
             "ping" => allow.limit(
                 Limit::new("pings")
-                    .at_most(1_u32)
+                    .at_most(1)
                     .window(Window::Sliding(60))
                     .scope(Scope::Session)
                     .reason("slow-down", "One a minute.")
                     .or_hold(),
             ),
-            "deploy" => allow.limit(Limit::new("checked").add(0_u32).at_least(1_u32)),
+            "deploy" => allow.limit(Limit::new("checked").add(0).at_least(1)),
             "apply" => allow.rewrite(&call.with_arg("dry_run", true)?),
             "who" => {
                 let (caller, time) = (call.caller(), call.time_ms());

@@ -13,7 +13,7 @@ struct RefundCap {
 
 impl Default for RefundCap {
     fn default() -> Self {
-        Self { daily: 500_u32.into(), ask_above: 100_u32.into() }
+        Self { daily: 500.into(), ask_above: 100.into() }
     }
 }
 

@@ -1,0 +1,57 @@
+//! A JavaScript module: jco snapshots a QuickJS engine that has imported `policy.js`.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+
+use super::tool::Tool;
+use crate::author::embedded;
+
+const JCO: Tool = Tool {
+    name: "jco",
+    local: Some("node_modules/.bin"),
+    install: "npm install --global @bytecodealliance/jco@1.42.0",
+};
+
+/// The engine sees only the module's folder, so the entry point has to be inside it.
+const ENTRY_PATH: &str = "node_modules/.witgate/entry.js";
+const ENTRY: &str = r#"import host from "witgate:policy/log@1.0.0";
+import { judgeFor } from "witgate-guest/export";
+import policy from "../../policy.js";
+
+export const judge = judgeFor(policy, (line) => host.write(line));
+"#;
+
+pub fn build(dir: &Path) -> Result<Vec<u8>> {
+    supply_sdk(dir)?;
+    embedded::write(dir, &[(ENTRY_PATH.into(), ENTRY.into())])?;
+    let scratch = tempfile::tempdir()?;
+    embedded::write(scratch.path(), &embedded::folder("wit", "wit/"))?;
+    let output = scratch.path().join("policy.wasm");
+    let mut command = JCO.command(dir);
+    // Not bundled, so that an exception is placed in the author's own file and line.
+    command.args(["componentize", ENTRY_PATH, "--cwd", ".", "--world-name", "policy"]);
+    command.args(["--backend", "quickjs", "--backend-qjs-disable-async"]);
+    command.arg("--wit").arg(scratch.path().join("wit")).arg("--out").arg(&output);
+    // All it says there is where it put the scratch file.
+    JCO.run(command.stdout(Stdio::null()))?;
+    Ok(std::fs::read(output)?)
+}
+
+/// Makes `witgate-guest` importable without `npm install`: the module's own copy, or else ours.
+pub fn supply_sdk(dir: &Path) -> Result<()> {
+    let installed = dir.join("node_modules/witgate-guest");
+    if installed.is_symlink() {
+        return Ok(());
+    }
+    if !dir.join("vendor/witgate-guest").is_dir() {
+        return embedded::write(&installed, &embedded::folder("guest/js", ""));
+    }
+    if installed.exists() {
+        return Ok(());
+    }
+    std::fs::create_dir_all(dir.join("node_modules"))
+        .and_then(|()| std::os::unix::fs::symlink("../vendor/witgate-guest", &installed))
+        .with_context(|| format!("cannot link {}", installed.display()))
+}

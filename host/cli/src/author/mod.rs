@@ -1,0 +1,57 @@
+//! The commands for those who write, test and publish policies.
+
+mod build;
+mod embedded;
+mod inspect;
+mod language;
+mod load;
+mod new;
+mod push;
+mod test;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a policy module in Rust, Python or JavaScript
+    New(new::Args),
+    /// Build a module's folder into a component
+    Build(build::Args),
+    /// Run case files against documents and modules
+    Test(test::Args),
+    /// Show a policy's name, digest, requirements, imports and source
+    Inspect(inspect::Args),
+    /// Publish a policy to an OCI registry
+    Push(push::Args),
+    /// Make a key pair for signing what is pushed
+    Keygen(push::KeygenArgs),
+}
+
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::New(args) => new::run(&args)?,
+        Command::Build(args) => build::run(&args)?,
+        Command::Test(args) => return test::run(&args),
+        Command::Inspect(args) => inspect::run(&args)?,
+        Command::Push(args) => push::run(&args)?,
+        Command::Keygen(args) => push::keygen(&args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints lines of a result. A reader that has left changes neither the work nor the exit status.
+fn say(text: &str) {
+    write_lines(std::io::stdout().lock(), text);
+}
+
+/// Prints lines of progress.
+fn note(text: &str) {
+    write_lines(std::io::stderr().lock(), text);
+}
+
+fn write_lines(mut stream: impl Write, text: &str) {
+    for line in text.split('\n') {
+        let _ = writeln!(stream, "{}", witgate_json::printable(line));
+    }
+}

@@ -1,0 +1,88 @@
+//! `witgate test`
+
+mod case;
+mod expect;
+mod fields;
+mod find;
+mod policies;
+mod report;
+mod runner;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::{load, say};
+use case::Source;
+pub use find::is_case_file;
+use policies::Policies;
+use report::{Outcome, Suite};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Case files, or folders to search for cases.yaml and NAME.cases.yaml (or .yml, .json)
+    #[arg(default_value = ".", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Test this policy in place of those that the cases name; repeat it for a chain
+    #[arg(short, long)]
+    policy: Vec<String>,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Fail if there is a rule that no case reached
+    #[arg(long)]
+    require_coverage: bool,
+    /// A public key whose signature admits an oci:// tag
+    #[arg(long, value_name = "KEY.pub")]
+    trust: Vec<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut policies = Policies::new(load::loader(&args.trust)?);
+    let chosen: Vec<_> = args.policy.iter().map(|path| Source::at(path.clone())).collect();
+    let mut suites = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    for path in &args.paths {
+        match find::case_files(path) {
+            Ok(files) => {
+                for file in files.iter().filter(|file| seen.insert(file.canonicalize().ok())) {
+                    suites.push(run_file(file, &chosen, &mut policies));
+                }
+            }
+            Err(error) => suites.push(Suite::unreadable(path, &error)),
+        }
+    }
+
+    let unreached = policies.unreached();
+    if !unreached.is_empty() {
+        say("\nRules that no case reached:");
+        unreached.iter().for_each(|line| say(&format!("  {line}")));
+    }
+    if args.require_coverage {
+        let mut suite = Suite::new("coverage".into());
+        suite.add(Outcome::new("every rule is reached", Instant::now(), unreached));
+        suites.push(suite);
+    }
+    if let Some(path) = &args.junit {
+        std::fs::write(path, report::junit(&suites))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let (cases, failed) = report::totals(&suites);
+    say(&format!("\n{} passed, {failed} failed", cases - failed));
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn run_file(file: &std::path::Path, chosen: &[Source], policies: &mut Policies) -> Suite {
+    let cases = match case::read(file, chosen) {
+        Ok(cases) => cases,
+        Err(error) => return Suite::unreadable(file, &error),
+    };
+    let mut suite = Suite::new(file.display().to_string());
+    for case in cases {
+        let started = Instant::now();
+        suite.add(Outcome::new(&case.name, started, runner::run(&case, policies)));
+    }
+    suite
+}

@@ -1,0 +1,85 @@
+//! Running one case.
+
+use anyhow::Result;
+use witgate_json::{Value, printable, quote};
+use witgate_runtime::{Caller, Chain};
+
+use super::case::{Case, Step};
+use super::expect::shown;
+use super::policies::Policies;
+use crate::trial::Trial;
+
+/// Lines that say how the case failed. There are none if it passed.
+pub fn run(case: &Case, policies: &mut Policies) -> Vec<String> {
+    let lines = |error: anyhow::Error| format!("{error:#}").lines().map(Into::into).collect();
+    // A file that is missing or does not build is a failure even where `load_error` is expected.
+    let contents = case.chain.iter().map(|source| policies.content(source));
+    let contents = match contents.collect::<Result<Vec<_>>>() {
+        Ok(contents) => contents,
+        Err(error) => return lines(error),
+    };
+    let chain = case.chain.iter().zip(contents).map(|(source, it)| policies.load(source, &it));
+    let chain = chain.collect::<Result<Vec<_>>>().and_then(|chain| Ok(Chain::new(chain)?));
+    match (chain, &case.load_error) {
+        (Ok(chain), None) => [shows(case, &chain), calls(case, &chain, policies)].concat(),
+        (Err(error), None) => lines(error),
+        (Err(error), Some(part)) if format!("{error:#}").contains(part) => Vec::new(),
+        (Err(error), Some(part)) => {
+            [vec![format!("expected {} in this load error:", quote(part))], lines(error)].concat()
+        }
+        (Ok(_), Some(part)) => {
+            vec![format!("expected the load error {}, but it loaded", quote(part))]
+        }
+    }
+}
+
+fn shows(case: &Case, chain: &Chain) -> Vec<String> {
+    let caller = Caller::new("server", Caller::LOCAL);
+    let word = |shown| if shown { "shown" } else { "hidden" };
+    let difference = |(tool, wanted): &(String, bool)| {
+        let bare = format!(r#"{{"name":{},"inputSchema":{{"type":"object"}}}}"#, quote(tool));
+        let definition = case.tools.get(tool).unwrap_or(&bare);
+        let got = chain.shows(&caller, [definition.as_str()]) == [true];
+        let tool = printable(tool);
+        (got != *wanted).then(|| format!("{tool}: expected {}, got {}", word(*wanted), word(got)))
+    };
+    case.shows.iter().filter_map(difference).collect()
+}
+
+fn calls(case: &Case, chain: &Chain, policies: &mut Policies) -> Vec<String> {
+    let trial = Trial::new(chain.clone());
+    let mut lines = Vec::new();
+    for (Step { tool, call, repeat, expect }, number) in case.steps.iter().zip(1..) {
+        let definition = case.tools.get(tool).map(String::as_str);
+        for round in 1..=*repeat {
+            let differences = match trial.run(call, definition) {
+                Ok(decision) => {
+                    let decision = Value::trusted(&decision);
+                    note_rules(decision, chain, policies);
+                    expect.differences(Value::trusted(call), decision)
+                }
+                Err(error) => vec![format!("{error:#}")],
+            };
+            if !differences.is_empty() {
+                let round = if *repeat > 1 { format!(" ({round} of {repeat})") } else { "".into() };
+                let arguments =
+                    Value::trusted(call).get("arguments").or(Some(Value::trusted("{}")));
+                lines.push(format!("call {number}{round}: {tool} {}", shown(arguments)));
+                lines.extend(differences.iter().map(|line| format!("  {line}")));
+                break;
+            }
+        }
+    }
+    lines
+}
+
+fn note_rules(decision: Value<'_>, chain: &Chain, policies: &mut Policies) {
+    for refusal in [Some(decision), decision.get("withheld")].into_iter().flatten() {
+        let text = |key| refusal.get(key).and_then(Value::as_str);
+        let policy =
+            chain.policies().iter().find(|it| text("policy").as_deref() == Some(it.name()));
+        if let (Some(policy), Some(rule)) = (policy, text("rule")) {
+            policies.reach(policy, &rule);
+        }
+    }
+}
