@@ -119,34 +119,33 @@ fn is_among(value: Json<'_>, scalars: &Scalars) -> Truth {
     let Scalars { strings, numbers, booleans } = scalars;
     let string = value.as_str();
     let text = string.as_deref().unwrap_or(value.text());
-    let listed_number = |number: Number<'_>| {
-        let order = |listed: &String| Number::parse(listed).cmp(&Some(number));
-        numbers.binary_search_by(order).is_ok()
-    };
     // The values of its own type, and whether a server could coerce it to one of the others.
     let (alike, coercible) = match value.kind() {
-        Kind::String => {
-            let word = text.trim();
-            let boolean = word.eq_ignore_ascii_case("true") || word.eq_ignore_ascii_case("false");
-            let number = word.starts_with(|it: char| it.is_ascii_digit() || "+-.".contains(it));
-            (
-                strings,
-                (number && !numbers.is_empty()) || (!booleans.is_empty() && (boolean || number)),
-            )
-        }
+        Kind::String => (strings, could_become(text.trim(), scalars)),
         Kind::Number => (numbers, !booleans.is_empty()),
         Kind::Bool => (booleans, !numbers.is_empty()),
         _ => return Truth::Unclear,
     };
-    let equal = strings.binary_search_by(|listed| listed.as_str().cmp(text)).is_ok()
+    if strings.binary_search_by(|listed| listed.as_str().cmp(text)).is_ok()
         || booleans.iter().any(|listed| listed == text)
-        || match value.as_number() {
-            Some(number) => listed_number(number),
-            None => {
-                Number::parse(text).is_some_and(listed_number)
-                    && numbers.iter().any(|listed| listed == text)
-            }
-        };
+        || spellings(text, numbers).any(|listed| string.is_none() || listed == text)
+    {
+        return Truth::True;
+    }
     let empty = strings.is_empty() && numbers.is_empty() && booleans.is_empty();
-    if equal || empty || !(alike.is_empty() || coercible) { equal.into() } else { Truth::Unclear }
+    if coercible || (alike.is_empty() && !empty) { Truth::Unclear } else { Truth::False }
+}
+
+/// The sorted `numbers` that have the value of the number in `text`, if there is one.
+fn spellings<'a>(text: &'a str, numbers: &'a [String]) -> impl Iterator<Item = &'a String> {
+    let number = Number::parse(text);
+    let less = numbers.partition_point(|listed| Number::parse(listed) < number);
+    numbers.iter().skip(less).take_while(move |listed| Number::parse(listed) == number)
+}
+
+/// Whether a lenient server could read a string as one of the listed numbers or booleans.
+fn could_become(word: &str, Scalars { numbers, booleans, .. }: &Scalars) -> bool {
+    let numeric = word.starts_with(|it: char| it.is_ascii_digit() || "+-.".contains(it));
+    let boolean = || ["true", "false"].iter().any(|it| it.eq_ignore_ascii_case(word));
+    (numeric && !numbers.is_empty()) || (!booleans.is_empty() && (numeric || boolean()))
 }

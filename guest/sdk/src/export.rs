@@ -83,6 +83,7 @@ impl<S: Slot> Guest<S> {
 
 impl<S: Slot> wit::Guest for Guest<S> {
     fn configure(settings: String) -> Result<(), String> {
+        #[cfg(target_arch = "wasm32")]
         std::panic::set_hook(Box::new(|panic| {
             let message = panic.payload_as_str().unwrap_or("no message");
             let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();

@@ -38,6 +38,8 @@ enum Part {
     /// Base64 of a picture or a sound, where a chance match must not break the file.
     Media,
     Blob,
+    /// A string of the tool's that may be base64, as when structured content repeats a resource.
+    MaybeMedia(u8),
     /// A value that a string cannot stand in for, with what can.
     Shaped(&'static str),
     /// Whatever the tool chose, inside this many strings.
@@ -63,6 +65,9 @@ impl Part {
             (Self::Content, "uri") => Self::Uri,
             (Self::Content, "data") => Self::Media,
             (Self::Content, "blob") => Self::Blob,
+            (Self::Data(nesting), "blob" | "data") if value.kind() == Kind::String => {
+                Self::MaybeMedia(nesting)
+            }
             (Self::Content, "size") => Self::Shaped("0"),
             (Self::Content, "annotations") => Self::Shaped("{}"),
             (Self::Content, "icons") => Self::Shaped("[]"),
@@ -131,19 +136,25 @@ impl<'a> Masker<'a> {
         match part {
             // The mask's brackets would make most URIs invalid.
             Part::Uri => self.text(text, NESTING).map(|_| "redacted:uri".into()),
-            Part::Media | Part::Blob => {
-                let Ok(bytes) = BASE64.decode(standard_base64(text)) else {
-                    return self.text(text, 0);
-                };
-                let masked = match (str::from_utf8(&bytes), part) {
-                    (Ok(text), _) => self.text(text, 0)?.into_bytes(),
-                    (Err(_), Part::Blob) => self.bytes(&bytes)?,
-                    (Err(_), _) => return None,
-                };
-                Some(BASE64.encode(masked))
+            Part::Media | Part::Blob => match decoded(text) {
+                Some(bytes) => self.encoded(&bytes, matches!(part, Part::Blob)),
+                None => self.text(text, 0),
+            },
+            Part::MaybeMedia(nesting) => {
+                let encoded = decoded(text).and_then(|bytes| self.encoded(&bytes, false));
+                encoded.or_else(|| self.text(text, nesting))
             }
             _ => self.text(text, part.nesting()),
         }
+    }
+
+    /// The masked bytes in base64. Those that are not text are searched only if `binary`.
+    fn encoded(&self, bytes: &[u8], binary: bool) -> Option<String> {
+        Some(BASE64.encode(match str::from_utf8(bytes) {
+            Ok(text) => self.text(text, 0)?.into_bytes(),
+            Err(_) if binary => self.bytes(bytes)?,
+            Err(_) => return None,
+        }))
     }
 
     /// Tools repeat their structured content as text, where escapes could hide a match again.
@@ -187,13 +198,14 @@ impl<'a> Masker<'a> {
 }
 
 /// Clients also read base64 that is wrapped into lines, or in the alphabet for URLs.
-fn standard_base64(text: &str) -> Vec<u8> {
+fn decoded(text: &str) -> Option<Vec<u8>> {
     let standard = |byte| match byte {
         b'-' => b'+',
         b'_' => b'/',
         other => other,
     };
-    text.bytes().filter(|byte| !byte.is_ascii_whitespace()).map(standard).collect()
+    let bytes = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).map(standard);
+    BASE64.decode(bytes.collect::<Vec<_>>()).ok()
 }
 
 /// Replaces values inside one value, from first to last, and copies only once there is a change.

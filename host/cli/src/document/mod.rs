@@ -14,7 +14,7 @@ use witgate_runtime::{Config, Options, Runtime};
 pub enum Command {
     /// Validate policies, and warn of rules that a call could slip past
     Check {
-        /// Documents (JSON or YAML) or components, told apart by content
+        /// Documents (JSON or YAML) or components, told apart by content, or a witgate.toml
         #[arg(required = true, value_name = "POLICY")]
         policies: Vec<PathBuf>,
         /// Settings (JSON or YAML) with which to load each component
@@ -49,17 +49,24 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
 /// Prints how one file fared, and says whether it passed. A closed pipe changes neither.
 fn tell(outcome: anyhow::Result<String>) -> bool {
     _ = match &outcome {
-        Ok(line) => writeln!(io::stdout(), "{}", printable(line)),
-        Err(error) => match error.downcast_ref::<witgate_compiler::Diagnostics>() {
+        Ok(text) => text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line))),
+        Err(error) => match (**error).downcast_ref::<witgate_compiler::Diagnostics>() {
             Some(faults) => writeln!(io::stderr(), "{faults}\n"),
-            None => writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))),
+            None => {
+                let text = format!("error: {error:#}");
+                text.lines().try_for_each(|line| writeln!(io::stderr(), "{}", printable(line)))
+            }
         },
     };
     outcome.is_ok()
 }
 
 fn check(path: &Path, settings: Option<&Path>, strict: bool) -> anyhow::Result<String> {
-    let (bytes, file) = (read(path)?, path.display());
+    let file = printable(&path.to_string_lossy()).into_owned();
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        return Ok(format!("{file}: ok\n{}", witgate_gateway::check_config(path)?));
+    }
+    let bytes = read(path)?;
     if witgate_compiler::is_wasm(&bytes) {
         let mut options = Options::default()
             .fallback_name(path.file_stem().unwrap_or_default().to_string_lossy());
@@ -70,7 +77,7 @@ fn check(path: &Path, settings: Option<&Path>, strict: bool) -> anyhow::Result<S
         let policy = Runtime::new(Config::default())?.load(&bytes, options);
         return Ok(format!(
             "{file}: ok, the policy `{}`",
-            policy.with_context(|| file.to_string())?.name()
+            policy.with_context(|| file.clone())?.name()
         ));
     }
     match document(path, &bytes)?.warnings().len() {

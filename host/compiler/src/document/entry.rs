@@ -1,5 +1,7 @@
 //! Reads what a document says of one tool. A tool and each of its `rules` share one grammar.
 
+use std::collections::HashSet;
+
 use super::condition::{ALWAYS, Reading, When};
 use super::values::Fields;
 use super::{Draft, Reader, wording};
@@ -75,15 +77,15 @@ impl Rule<'_> {
 
     fn check(&mut self, phase: Phase, id: &str, condition: Condition, message: Option<&str>) {
         let mut reason = self.reason(id, message, || wording::check(phase, &condition));
-        let checks = &mut self.draft.entry.checks;
         // An approval waives holds by their ids, so no two may share one.
         if phase == Phase::Hold {
-            let alike = checks.iter().filter(|check| check.phase == phase);
-            let alike = alike.filter(|it| it.reason.rule.split(" #").next() == Some(&reason.rule));
-            if let count @ 1.. = alike.count() {
-                reason.rule += &format!(" #{}", count + 1);
+            let count = self.draft.holds.entry(reason.rule.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                reason.rule += &format!(" #{count}");
             }
         }
+        let checks = &mut self.draft.entry.checks;
         let (when, generated) = (self.when.condition(), message.or(self.message).is_none());
         checks.push(Check { phase, when, exemptions: Vec::new(), condition, reason, generated });
     }
@@ -111,7 +113,8 @@ impl Reader<'_> {
                 }
                 admits.extend(self.rule(&fields, &mut draft, prefix, when, &mut exemptions));
             }
-            let spent: Vec<_> = exemptions.into_iter().filter(|it| it.2).map(|it| it.1).collect();
+            let spent: HashSet<_> =
+                exemptions.into_iter().filter(|it| it.2).map(|it| it.1).collect();
             draft.entry.admits = self.admissions(name, admits, &spent, default_allow);
         }
         self.drafts.push(draft);
@@ -122,7 +125,7 @@ impl Reader<'_> {
         &mut self,
         name: &str,
         allows: Vec<Allow>,
-        exempting: &[Span],
+        exempting: &HashSet<Span>,
         default_allow: bool,
     ) -> Vec<Condition> {
         let pattern = name.contains('*');

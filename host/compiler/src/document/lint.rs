@@ -6,6 +6,9 @@ use super::{Draft, Reader};
 use crate::diagnostics::{Report, Span};
 use crate::tables::{Condition, Increment, Op, Path, Phase, Root, Step, Test, name_matches};
 
+/// How many of an entry's tests are looked into. Each is held against all its other rules.
+const MOST_OMISSIONS: usize = 200;
+
 /// A test that a call gets past by leaving its argument out.
 pub(super) struct Omission {
     path: Path,
@@ -66,7 +69,7 @@ impl Reader<'_> {
             });
             let applying: Vec<_> = others.chain([draft]).collect();
             conflicting_amounts(&applying, self.report);
-            for Omission { path, span } in &draft.omissions {
+            for Omission { path, span } in draft.omissions.iter().take(MOST_OMISSIONS) {
                 if !applying.iter().any(|draft| draft.insists_on(path)) {
                     let title =
                         format!("a call that leaves out `{}` gets past this rule", path.text);

@@ -58,6 +58,8 @@ struct Draft {
     /// Where each of the entry's meters was written.
     meter_spans: Vec<Span>,
     omissions: Vec<lint::Omission>,
+    /// How many of its holds have each id.
+    holds: HashMap<String, usize>,
 }
 
 impl Reader<'_> {

@@ -28,7 +28,7 @@ fn every_part_of_a_result_is_masked() {
                 {"type": "image", "mimeType": "image/svg+xml", "data": blob(b"<svg>")},
                 {"type": "resource_link", "uri": uri, "name": secret},
             ],
-            "structuredContent": {keys[0]: [{"type": secret}], keys[1]: number, "other": 12},
+            "structuredContent": {keys[0]: [{"type": secret, "data": blob(b"")}, {"data": secret}], keys[1]: number, "other": 12},
             "_meta": {"note": secret},
         }})
     };
