@@ -105,6 +105,9 @@ impl<'a> Recommendation<'a> {
         let mut out = String::new();
         comment(&mut out, "", &format!("Recommended by `witgate scan` for {server}."));
         out += "# The ratings come from names, descriptions and schemas: read them before you rely on them.\n";
+        out +=
+            "# To close a risk, uncomment the rule under it, put in your own hosts and folders,\n";
+        out += "# and remove any `{}` after the tool's name.\n";
         out += "version: \"1\"\n\n# A tool that is not named below is denied.\ndefault: deny\n";
         for tool in self.treated(Treatment::LeftOut) {
             let name = excerpt(&tool.name, 80);
@@ -132,21 +135,30 @@ impl<'a> Recommendation<'a> {
                 Treatment::Allowed => out += " {}\n",
                 _ => out += &format!("\n{}", block(&rule, "    ")),
             }
-            for signal in &tool.signals {
-                let place =
-                    signal.path.as_ref().map_or_else(String::new, |path| format!(" at {path}"));
-                let (label, attack, remedy) =
-                    (signal.kind.label(), signal.kind.attack(), signal.kind.remedy());
-                comment(
-                    &mut out,
-                    "    ",
-                    &format!("Risk: {label}{place} opens {attack}. To {remedy}:"),
-                );
-                block(&signal.rule(), "").lines().for_each(|line| comment(&mut out, "    ", line));
-            }
+            suggest(&mut out, tool);
         }
         out
     }
+}
+
+/// A tool's signals, then the rules that close them as one block that loads once uncommented.
+fn suggest(out: &mut String, tool: &Tool) {
+    let mut rules = Map::new();
+    for signal in &tool.signals {
+        let place = signal.path.as_ref().map_or_else(String::new, |path| format!(" at {path}"));
+        let (label, attack) = (signal.kind.label(), signal.kind.attack());
+        comment(out, "    ", &format!("Risk of {attack}: {label}{place}."));
+        for (key, rule) in signal.rule().as_object().into_iter().flatten() {
+            match (rules.get_mut(key), rule) {
+                (Some(Value::Array(kept)), Value::Array(more)) => kept.extend(more.iter().cloned()),
+                _ => _ = rules.insert(key.clone(), rule.clone()),
+            }
+        }
+    }
+    if Treatment::of(tool) == Treatment::Held {
+        rules.retain(|key, _| key != "action" && key != "approve_if");
+    }
+    block(&rules.into(), "").lines().for_each(|line| comment(out, "    ", line));
 }
 
 fn explain(out: &mut String, tool: &Tool) {

@@ -24,13 +24,14 @@ const APPLICATION: i64 = 0x5747_4354;
 /// A tool's row in the index is its server's id, shifted by this, plus its place in the list.
 const TOOL_BITS: u32 = 20;
 
+/// It has no foreign keys: checking one makes FTS5 write its buffer out for every server.
 const SCHEMA: &str = "
     CREATE TABLE servers (
         id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, source TEXT NOT NULL,
         identity TEXT NOT NULL, grade TEXT, fingerprint TEXT, checked_at INTEGER NOT NULL);
-    CREATE TABLE definitions (id INTEGER PRIMARY KEY REFERENCES servers, packed BLOB);
+    CREATE TABLE definitions (id INTEGER PRIMARY KEY, packed BLOB);
     CREATE TABLE history (
-        server INTEGER NOT NULL REFERENCES servers, at INTEGER NOT NULL, changes TEXT NOT NULL);
+        server INTEGER NOT NULL, at INTEGER NOT NULL, changes TEXT NOT NULL);
     CREATE INDEX history_by_server ON history (server);
     CREATE VIRTUAL TABLE terms USING fts5(
         text, content='', contentless_delete=1, detail=none, tokenize='ascii');";

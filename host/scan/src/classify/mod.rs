@@ -269,6 +269,7 @@ fn annotated(mut rating: Rating, annotations: &Value) -> Rating {
         rating.category = claimed;
         rating.raised = claimed > found;
         rating.evidence.insert(0, format!("{claimed}: the server marks it {claim}"));
+        rating.confidence = rating.confidence.min(0.5);
     } else if claimed == Read && found != Read {
         rating.evidence.push("the server marks it read-only, which cannot lower a rating".into());
         rating.confidence = ((rating.confidence * 75.0).round()) / 100.0;

@@ -71,8 +71,8 @@ impl SignalKind {
         }
     }
 
-    /// An entry for the tool under `tools`. `list` says that the parameter is an array.
-    pub(super) fn rule(self, parameter: Option<&str>, list: bool) -> Value {
+    /// An entry for the tool under `tools`. `list` and `optional` describe the parameter.
+    pub(super) fn rule(self, parameter: Option<&str>, list: bool, optional: bool) -> Value {
         if self.is_poison() {
             return json!({"hide": true});
         }
@@ -95,6 +95,11 @@ impl SignalKind {
             Self::Credentials => ("deny_if", present),
             Self::Bulk => ("require", test(&whole, "max_length", json!(20))),
             _ => ("approve_if", present),
+        };
+        // `require` fails on an absent argument, and a call may rightly leave this one out.
+        let condition = match section == "require" && optional && !whole.contains("[]?") {
+            true => json!({"any": [test(&whole, "exists", json!(false)), condition]}),
+            false => condition,
         };
         json!({section: [{"conditions": [condition]}]})
     }

@@ -27,17 +27,26 @@ pub struct Signal {
     pub evidence: String,
     /// Whether the parameter is an array.
     list: bool,
+    /// Whether a call may be without the parameter.
+    optional: bool,
 }
 
 impl Signal {
     fn new(kind: SignalKind, parameter: Option<&Parameter>, evidence: String) -> Self {
         let list = parameter.is_some_and(is_list);
-        Self { kind, path: parameter.map(|parameter| parameter.path.clone()), evidence, list }
+        let optional = parameter.is_some_and(|it| !it.required || it.depth > 0);
+        Self {
+            kind,
+            path: parameter.map(|parameter| parameter.path.clone()),
+            evidence,
+            list,
+            optional,
+        }
     }
 
     /// The entry under a policy's `tools` that closes it. Hosts and folders in it are examples.
     pub fn rule(&self) -> Value {
-        self.kind.rule(self.path.as_deref(), self.list)
+        self.kind.rule(self.path.as_deref(), self.list, self.optional)
     }
 }
 
