@@ -2,8 +2,14 @@
 
 mod access;
 mod author;
+mod demo;
 mod document;
+mod eval;
+mod guard;
+mod log;
+mod policies;
 mod survey;
+mod trial;
 
 use std::process::ExitCode;
 
@@ -11,8 +17,16 @@ use clap::Parser;
 
 /// Judge every MCP tool call with WebAssembly policies.
 #[derive(Parser)]
-#[command(name = "witgate", version)]
+#[command(name = "witgate", version, max_term_width = 100)]
 enum Command {
+    /// Guard one MCP server
+    Run(Box<guard::Run>),
+    /// Guard many servers, each at /mcp/NAME, for agents with tokens
+    Serve(guard::Serve),
+    /// Watch a policy allow, deny, limit and be swapped, on a built-in server
+    Demo(demo::Demo),
+    /// Judge calls from standard input, a JSON line each
+    Eval(eval::Eval),
     #[command(flatten)]
     Document(document::Command),
     #[command(flatten)]
@@ -23,11 +37,37 @@ enum Command {
     Access(access::Command),
 }
 
-fn main() -> anyhow::Result<ExitCode> {
-    match Command::parse() {
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let _log = log::start(matches!(command, Command::Run(_) | Command::Serve(_)));
+    let outcome = match command {
+        Command::Run(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Demo(command) => command.run(),
+        Command::Eval(command) => command.run(),
         Command::Document(command) => document::run(command),
         Command::Author(command) => author::run(command),
         Command::Survey(command) => survey::run(command),
         Command::Access(command) => access::run(command),
+    };
+    outcome.unwrap_or_else(|error| match error.downcast_ref::<std::io::Error>() {
+        // The reader of the output has all that it wanted.
+        Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::FAILURE,
+        _ => {
+            tracing::error!("{error:#}");
+            if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+        }
+    })
+}
+
+/// A mistake on the command line that clap cannot see. It exits 2.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
+
+impl std::error::Error for Usage {}

@@ -1,1 +1,31 @@
 //! witgate's MCP gateway.
+//!
+//! A message travels `wire` → `relay` → `gate` → `upstream`. The `stdio` and `http` modules only
+//! frame it, and `reload` keeps what the gate enforces in step with the files on disk.
+//!
+//! This crate is the inside of the `witgate` binary, and its Rust interface is not stable. To embed
+//! policies in another program, use `witgate-runtime`.
+
+mod audit;
+mod config;
+mod gate;
+mod gateway;
+mod http;
+mod in_order;
+mod lock;
+mod random;
+mod record;
+mod relay;
+mod reload;
+mod start;
+mod stdio;
+mod telemetry;
+mod upstream;
+mod wire;
+
+pub use config::{Config, GrantConfig, Limits, PolicyRef, ServerConfig, TlsConfig, Transport};
+pub use lock::{FieldChange, Lock, LockError, PinChange, PinState};
+pub use reload::{Loader, Source, check_config};
+pub use start::run;
+pub use upstream::{Endpoint, ProbeError, Survey, probe};
+pub use wire::answer::Stop;

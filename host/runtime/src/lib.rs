@@ -35,6 +35,6 @@ pub use call::{BadJson, Call, Caller};
 pub use config::{Config, LogSink, Options};
 pub use digest::digest;
 pub use error::LoadError;
-pub use judge::{Chain, Cleared, Held, Judged, LiveChain, Outcome, Refusal, Release};
+pub use judge::{Chain, Cleared, Denied, Held, Judged, LiveChain, Outcome, Refusal, Release};
 pub use policy::{Policy, Requirement};
 pub use runtime::Runtime;

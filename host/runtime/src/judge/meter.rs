@@ -3,7 +3,7 @@
 use super::settle::Findings;
 use super::{Chain, Refusal};
 use crate::error::Fault;
-use crate::ledger::{Counter, Entry, MAX_AMOUNT, Reading, Scope, Window};
+use crate::ledger::{Counter, Entry, MAX_AMOUNT, Reading, Scope, Step, Window};
 use crate::sandbox::{clip, wit};
 use crate::{Call, Policy};
 
@@ -11,6 +11,20 @@ use crate::{Call, Policy};
 pub(super) const COUNT_LIMIT: usize = 1024;
 /// A longer counter name is cut, and ends in the digest of the whole.
 const NAME_LIMIT: usize = 256;
+
+/// Marks what belongs to a shadow. No policy's name starts with a bracket.
+const SHADOW: &str = "(shadow) ";
+
+impl Chain {
+    /// A step for a call. A shadow's counters have a quota of their own, too.
+    pub(super) fn step(&self, call: &Call, time_ms: u64, entries: Vec<Entry>) -> Step {
+        let mut step = Step::new(time_ms, call.caller().grant(), entries);
+        if self.shadow {
+            step.grant.insert_str(0, SHADOW);
+        }
+        step
+    }
+}
 
 /// A meter's bounds, and what to say when they fail.
 #[derive(Debug)]
@@ -130,8 +144,7 @@ fn counter(
         counter.name.extend(["#", &crate::digest(name.as_bytes())]);
     }
     if chain.shadow {
-        // No policy's name starts with a bracket.
-        counter.policy.insert_str(0, "(shadow) ");
+        counter.policy.insert_str(0, SHADOW);
     }
     Ok(counter)
 }

@@ -9,4 +9,4 @@ mod settle;
 pub use chain::{Chain, LiveChain};
 pub use refusal::Refusal;
 pub use review::{Cleared, Release};
-pub use settle::{Held, Judged, Outcome};
+pub use settle::{Denied, Held, Judged, Outcome};

@@ -99,6 +99,9 @@ impl fmt::Display for Refusal {
         match self.retry_after_ms.map(|ms| ms.div_ceil(1000)) {
             Some(seconds @ ..120) => write!(f, " Retry in {seconds} s.")?,
             Some(seconds @ ..7200) => write!(f, " Retry in {} min.", seconds.div_ceil(60))?,
+            Some(seconds) if seconds.div_ceil(60) % 60 == 0 => {
+                write!(f, " Retry in {} h.", seconds.div_ceil(3600))?
+            }
             Some(seconds) => write!(
                 f,
                 " Retry in {} h {} min.",

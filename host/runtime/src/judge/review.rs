@@ -85,8 +85,7 @@ impl Chain {
             }
         }
         if !entries.is_empty() {
-            let step =
-                Step { within_quota: false, ..Step::new(time_ms, call.caller().grant(), entries) };
+            let step = Step { within_quota: false, ..self.step(call, time_ms, entries) };
             withheld = withheld.or(ledger.apply(&step).err().as_ref().map(Refusal::ledger));
         }
         withheld

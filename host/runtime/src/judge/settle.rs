@@ -29,9 +29,42 @@ pub enum Outcome {
     /// Every policy allowed it, and it was charged.
     Allowed(Cleared),
     /// It must not be sent. Nothing was charged.
-    Denied(Refusal),
+    Denied(Denied),
     /// Nothing denies it, but a person must approve it. Nothing was charged.
     Held(Held),
+}
+
+/// A call that must not be sent. `Display` gives the text for the agent.
+#[derive(Debug)]
+pub struct Denied {
+    call: Call,
+    refusal: Refusal,
+}
+
+impl Denied {
+    /// The call, with its final arguments.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// The first rule that denies it.
+    pub fn refusal(&self) -> &Refusal {
+        &self.refusal
+    }
+}
+
+impl std::ops::Deref for Denied {
+    type Target = Refusal;
+
+    fn deref(&self) -> &Refusal {
+        &self.refusal
+    }
+}
+
+impl std::fmt::Display for Denied {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.refusal.fmt(f)
+    }
 }
 
 /// A call that needs a person's approval.
@@ -82,10 +115,11 @@ impl Judged {
     /// Checks and charges all meters in one step of the ledger.
     pub fn settle(self, ledger: &dyn Ledger) -> Outcome {
         let Self { chain, call, findings } = self;
-        let (holds, receipt) = match findings.and_then(|findings| findings.apply(&call, ledger)) {
-            Ok(applied) => applied,
-            Err(denial) => return Outcome::Denied(denial),
-        };
+        let (holds, receipt) =
+            match findings.and_then(|findings| findings.apply(&chain, &call, ledger)) {
+                Ok(applied) => applied,
+                Err(refusal) => return Outcome::Denied(Denied { call, refusal }),
+            };
         let mut holds = holds.into_iter();
         match holds.next() {
             Some(first) => Outcome::Held(Held { call, first, others: holds.collect() }),
@@ -98,6 +132,7 @@ impl Findings {
     /// The holds, or else the step that was charged.
     fn apply(
         self,
+        chain: &Chain,
         call: &Call,
         ledger: &dyn Ledger,
     ) -> Result<(Vec<Refusal>, Option<Step>), Refusal> {
@@ -105,7 +140,7 @@ impl Findings {
         if entries.is_empty() {
             return Ok((holds, None));
         }
-        let mut step = Step::new(call.time_ms(), call.caller().grant(), entries);
+        let mut step = chain.step(call, call.time_ms(), entries);
         step.charge = holds.is_empty();
         for meter in &meters {
             step.charge &= step.entries.get_mut(meter.entry).is_some_and(|entry| meter.bind(entry));

@@ -1,0 +1,153 @@
+//! `run` and `serve`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::ArgGroup;
+use witgate_auth::Secret;
+use witgate_gateway::{Config, Endpoint, ServerConfig, Source, TlsConfig, Transport};
+
+use crate::Usage;
+use crate::policies::Policies;
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("server").required(true).args(["command", "upstream"]))]
+#[command(
+    override_usage = "witgate run -p POLICY [OPTIONS] -- CMD...\n       witgate run -p POLICY [OPTIONS] --upstream URL"
+)]
+pub struct Run {
+    #[command(flatten)]
+    policies: Policies,
+    /// A candidate policy, whose verdicts are only logged
+    #[arg(long, value_name = "POLICY")]
+    shadow: Vec<String>,
+    /// Deny any tool that is not as this lock file has it (see `witgate pin`)
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+    /// How old a tool's definition may be before it is listed again [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    recheck: Option<u32>,
+    /// Refuse resources, prompts and unknown methods, which otherwise pass unjudged
+    #[arg(long)]
+    tools_only: bool,
+
+    /// The stdio server to start
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<String>,
+    /// The URL of an HTTP server
+    #[arg(long, value_name = "URL", help_heading = "Server")]
+    upstream: Option<String>,
+    /// A header for the HTTP server
+    #[arg(
+        long = "header",
+        value_name = "'K: V'",
+        conflicts_with = "command",
+        help_heading = "Server"
+    )]
+    headers: Vec<String>,
+    /// `sse` is the old HTTP+SSE [default: sse if the URL ends in /sse]
+    #[arg(long, value_parser = ["http", "sse"], conflicts_with = "command", help_heading = "Server")]
+    transport: Option<String>,
+    /// A PEM file with a private CA to trust
+    #[arg(long, value_name = "FILE", conflicts_with = "command", help_heading = "Server")]
+    ca: Option<PathBuf>,
+    /// The server's name, on which budgets hang [default: from its command or URL]
+    #[arg(long, value_name = "SERVER", help_heading = "Server")]
+    name: Option<String>,
+
+    /// Speak Streamable HTTP at /mcp on this address, instead of stdio
+    #[arg(long, value_name = "ADDR", help_heading = "Listening")]
+    listen: Option<String>,
+    /// Ask for tokens from `witgate grant create`
+    #[arg(long, requires = "listen", help_heading = "Listening")]
+    auth: bool,
+    /// Let callers in without a token, even beyond loopback
+    #[arg(long, requires = "listen", help_heading = "Listening")]
+    allow_unauthenticated: bool,
+    /// Accept requests from the web pages of this origin
+    #[arg(long, value_name = "ORIGIN", requires = "listen", help_heading = "Listening")]
+    allow_origin: Vec<String>,
+    /// Accept this name in `Host`
+    #[arg(long, value_name = "HOST", help_heading = "Listening")]
+    allow_host: Vec<String>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"], help_heading = "Listening")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Listening")]
+    tls_key: Option<PathBuf>,
+
+    /// Where counters live [default: a SQLite file in the user's state folder]
+    #[arg(long, value_name = "PATH|redis://...|memory", help_heading = "State")]
+    state: Option<String>,
+    /// The audit log, or `off` [default: audit.jsonl in the user's state folder]
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    audit: Option<PathBuf>,
+    /// Record calls, arguments included, for `witgate replay`
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    record: Option<PathBuf>,
+    /// Serve /healthz, /readyz and /metrics on this address
+    #[arg(long, value_name = "ADDR", help_heading = "State")]
+    admin: Option<String>,
+}
+
+impl Run {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut server = ServerConfig::default();
+        (server.policies, server.shadow) = self.policies.references(&self.shadow)?;
+        let endpoint = self
+            .upstream
+            .as_deref()
+            .map_or_else(|| Ok(Endpoint::command(self.command.clone())), Endpoint::url);
+        let endpoint = endpoint.map_err(|error| Usage(error.to_string()))?;
+        for header in &self.headers {
+            // The text is not quoted, since it may hold a secret.
+            let (name, value) = header
+                .split_once(':')
+                .ok_or_else(|| Usage("--header takes 'Name: value'".into()))?;
+            server.headers.insert(name.trim().into(), Secret::literal(value.trim()));
+        }
+        server.command = self.command;
+        server.inherit_env = true;
+        server.url = self.upstream.map(Secret::literal);
+        server.transport =
+            self.transport.map(|name| if name == "sse" { Transport::Sse } else { Transport::Http });
+        server.ca = self.ca;
+        server.lock = self.lock;
+        server.recheck_seconds = self.recheck;
+        server.tools_only = self.tools_only;
+
+        let name = self.name.unwrap_or_else(|| endpoint.name());
+        if name.is_empty() || witgate_json::printable(&name) != name {
+            return Err(Usage("--name takes printable text".into()).into());
+        }
+        let mut config = Config::default();
+        config.servers.insert(name, server);
+        config.limits = self.policies.limits()?;
+        config.trust = self.policies.trust;
+        config.listen = self.listen;
+        config.anonymous = !self.auth;
+        config.allow_unauthenticated = self.allow_unauthenticated;
+        config.allowed_origins = self.allow_origin;
+        config.allowed_hosts = self.allow_host;
+        config.tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| TlsConfig { cert, key });
+        config.state = self.state.map(Secret::literal);
+        config.audit = self.audit;
+        config.record = self.record;
+        config.admin = self.admin;
+        Ok(witgate_gateway::run(Source::Flags(config.into()))?.into())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The configuration, which is read again whenever it changes
+    #[arg(short, long, value_name = "FILE", default_value = "witgate.toml")]
+    config: PathBuf,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        Ok(witgate_gateway::run(Source::File(self.config))?.into())
+    }
+}

@@ -1,0 +1,187 @@
+//! The audit log: a JSON line for each decision, refused message and swap. It holds no argument values.
+
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use witgate_json::{Value, push_quoted};
+use witgate_runtime::{Call, Refusal, digest};
+
+use crate::{Config, Limits};
+
+/// Agents choose names and keys, so a line keeps only this much of them.
+const TEXT_LIMIT: usize = 512;
+const KEY_LIMIT: usize = 128;
+const KEY_COUNT_LIMIT: usize = 64;
+
+/// Several processes may share one file: each line is one append, and rotation takes a lock.
+pub(crate) struct Audit {
+    open: Option<Mutex<Open>>,
+    limits: Limits,
+}
+
+struct Open {
+    path: PathBuf,
+    file: File,
+    /// When the path was last seen to lead to `file`.
+    confirmed: Instant,
+    /// A write failed, and may have left half a line.
+    torn: bool,
+}
+
+/// One line, being built.
+pub(crate) struct Line(String);
+
+impl Line {
+    pub(crate) fn new(event: &str) -> Self {
+        let mut text = String::with_capacity(640);
+        let _ = write!(text, r#"{{"v":1,"time":"{:.3}","event":"{event}""#, jiff::Timestamp::now());
+        Self(text)
+    }
+
+    /// A line about a call, with the verdict and the rule behind it.
+    pub(crate) fn of_call(
+        event: &str,
+        call: &Call,
+        verdict: &str,
+        refusal: Option<&Refusal>,
+    ) -> Self {
+        let mut keys = String::new();
+        for (key, _) in Value::trusted(call.args()).members().take(KEY_COUNT_LIMIT) {
+            keys.push_str(if keys.is_empty() { "" } else { "," });
+            push_quoted(&mut keys, clip(&key, KEY_LIMIT));
+        }
+        let policy = refusal.and_then(Refusal::policy);
+        Self::new(event)
+            .text("server", call.caller().server())
+            .text("grant", call.caller().grant())
+            .maybe("session", call.caller().session())
+            .text("tool", call.tool())
+            .json("argument_keys", format_args!("[{keys}]"))
+            .text("arguments_digest", &digest(call.args().as_bytes()))
+            .text("verdict", verdict)
+            .maybe("rule", refusal.map(Refusal::rule))
+            .maybe("policy", policy.map(|policy| policy.name()))
+            .maybe("policy_digest", policy.map(|policy| policy.digest()))
+    }
+
+    pub(crate) fn text(mut self, key: &str, value: &str) -> Self {
+        self.0.extend([",\"", key, "\":"]);
+        push_quoted(&mut self.0, clip(value, TEXT_LIMIT));
+        self
+    }
+
+    pub(crate) fn maybe(self, key: &str, value: Option<&str>) -> Self {
+        match value {
+            Some(value) => self.text(key, value),
+            None => self,
+        }
+    }
+
+    pub(crate) fn json(mut self, key: &str, value: impl std::fmt::Display) -> Self {
+        let _ = write!(self.0, ",\"{key}\":{value}");
+        self
+    }
+}
+
+impl Audit {
+    pub(crate) fn open(config: &Config) -> anyhow::Result<Self> {
+        let path = match &config.audit {
+            Some(path) if path == Path::new("off") => {
+                return Ok(Self { open: None, limits: config.limits });
+            }
+            Some(path) => config.base.join(path),
+            None => {
+                PathBuf::from(witgate_ledger::default_location()?).with_file_name("audit.jsonl")
+            }
+        };
+        let file = append_to(&path).with_context(|| {
+            format!("cannot open the audit log {}; name another file, or `off`", path.display())
+        })?;
+        let open = Open { path, file, confirmed: Instant::now(), torn: false };
+        Ok(Self { open: Some(Mutex::new(open)), limits: config.limits })
+    }
+
+    /// Returns once the system has the line, so that killing the gateway cannot lose it.
+    pub(crate) fn write(&self, Line(mut text): Line) -> io::Result<()> {
+        let Some(open) = &self.open else { return Ok(()) };
+        text.push_str("}\n");
+        let mut open = open.lock();
+        if open.confirmed.elapsed() > Duration::from_secs(1) {
+            open.follow()?;
+        }
+        if std::mem::replace(&mut open.torn, true) {
+            text.insert(0, '\n');
+        }
+        open.file.write_all(text.as_bytes())?;
+        open.torn = false;
+        if open.file.stream_position().is_ok_and(|size| size >= self.limits.audit_bytes) {
+            // The line is written, and the next one tries again.
+            let _ = open.rotate(self.limits.audit_files);
+        }
+        Ok(())
+    }
+
+    /// Writes a line on which no call depends.
+    pub(crate) fn note(&self, line: Line) {
+        if let Err(error) = self.write(line) {
+            tracing::error!("cannot write the audit log: {error}");
+        }
+    }
+}
+
+impl Open {
+    fn is_at_path(&self) -> io::Result<bool> {
+        let ours = self.file.metadata()?;
+        Ok(fs::metadata(&self.path)
+            .is_ok_and(|there| (there.dev(), there.ino()) == (ours.dev(), ours.ino())))
+    }
+
+    /// Reopens the path if another process moved or removed the file.
+    fn follow(&mut self) -> io::Result<()> {
+        if !self.is_at_path()? {
+            self.file = append_to(&self.path)?;
+        }
+        self.confirmed = Instant::now();
+        Ok(())
+    }
+
+    fn rotate(&mut self, keep: u32) -> io::Result<()> {
+        // A link such as /dev/stderr is not ours to move.
+        if fs::symlink_metadata(&self.path).is_ok_and(|there| !there.is_file()) {
+            return Ok(());
+        }
+        let numbered = |number: u32| match number {
+            0 => self.path.clone(),
+            number => self.path.with_added_extension(number.to_string()),
+        };
+        self.file.lock()?;
+        let moved = self.is_at_path().and_then(|ours| {
+            let present =
+                (0..keep).take_while(|number| ours && numbered(*number).exists()).count() as u32;
+            (0..present)
+                .rev()
+                .try_for_each(|number| fs::rename(numbered(number), numbered(number + 1)))
+        });
+        self.file.unlock()?;
+        moved.and_then(|()| self.follow())
+    }
+}
+
+fn append_to(path: &Path) -> io::Result<File> {
+    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700)
+            .recursive(true)
+            .create(folder)?;
+    }
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
+fn clip(text: &str, limit: usize) -> &str {
+    text.get(..text.floor_char_boundary(limit)).unwrap_or_default()
+}

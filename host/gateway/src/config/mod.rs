@@ -1,0 +1,163 @@
+//! `witgate.toml`. The flags of `run` fill in the same structure.
+
+mod limits;
+mod policy;
+mod server;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use serde::Deserialize;
+use witgate_auth::{OAuthConfig, OidcConfig, Secret};
+use witgate_json::printable;
+use witgate_ledger::Store;
+
+pub use limits::Limits;
+pub(crate) use limits::seconds;
+pub use policy::PolicyRef;
+pub use server::{ServerConfig, Transport};
+
+use crate::reload::Files;
+
+/// The most bytes in a configuration, settings, certificate or lock file.
+pub(crate) const FILE_LIMIT: usize = 64 << 20;
+
+/// A whole gateway. The manual's page on configuration describes each key.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Config {
+    /// The version of this format: 1, if it is given.
+    pub version: Option<u32>,
+    pub listen: Option<String>,
+    pub admin: Option<String>,
+    pub state: Option<Secret>,
+    pub audit: Option<PathBuf>,
+    pub record: Option<PathBuf>,
+    pub tls: Option<TlsConfig>,
+    pub allow_unauthenticated: bool,
+    pub allowed_origins: Vec<String>,
+    pub allowed_hosts: Vec<String>,
+    pub public_url: Option<String>,
+    pub trust: Vec<PathBuf>,
+    pub oidc: Option<OidcConfig>,
+    pub limits: Limits,
+    pub servers: BTreeMap<String, ServerConfig>,
+    pub grants: BTreeMap<String, GrantConfig>,
+    /// The folder that relative paths start from.
+    #[serde(skip)]
+    pub base: PathBuf,
+    /// Under `run` without `--auth`, no token is asked for or looked at.
+    #[serde(skip)]
+    pub anonymous: bool,
+}
+
+/// `[tls]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsConfig {
+    /// A PEM file with the certificate chain.
+    pub cert: PathBuf,
+    /// A PEM file with its private key.
+    pub key: PathBuf,
+}
+
+/// `[grants.NAME]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GrantConfig {
+    /// Added to every server's chain.
+    pub policies: Vec<PolicyRef>,
+    /// Added to one server's chain, after those.
+    pub servers: BTreeMap<String, Vec<PolicyRef>>,
+}
+
+impl Config {
+    /// Reads a file. Its secrets and policies are not read yet.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        Self::read(path, &mut Files::default())
+    }
+
+    pub(crate) fn read(path: &Path, files: &mut Files) -> anyhow::Result<Self> {
+        let text = witgate_compiler::decode_text(&files.read(path, FILE_LIMIT)?);
+        let text = text.with_context(|| path.display().to_string())?;
+        // The line is not quoted, since it may hold a secret.
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+            anyhow!(
+                "{}:{}:{column}: {}",
+                path.display(),
+                before.split('\n').count(),
+                printable(error.message())
+            )
+        })?;
+        config.base = std::path::absolute(path)?.parent().map(Into::into).unwrap_or_default();
+        config.listen.get_or_insert_with(|| "127.0.0.1:8080".into());
+        config.validate().with_context(|| path.display().to_string())?;
+        Ok(config)
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.version.is_none_or(|version| version == 1),
+            "this witgate reads only `version = 1`"
+        );
+        self.limits.validate()?;
+        for name in self.servers.keys() {
+            ensure!(
+                is_server_name(name),
+                "{name:?} cannot name a server: use up to 64 letters, digits, `.`, `_` and `-`"
+            );
+        }
+        for (grant, config) in &self.grants {
+            if let Some(server) =
+                config.servers.keys().find(|server| !self.servers.contains_key(*server))
+            {
+                anyhow::bail!(
+                    "the grant {grant:?} names the server {server:?}, which is not under [servers]"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the ledger is.
+    pub fn state(&self) -> anyhow::Result<String> {
+        let Some(state) = &self.state else { return Ok(witgate_ledger::default_location()?) };
+        let location = state.resolve(&self.base).context("state")?;
+        let is_file = witgate_ledger::is_path(&location);
+        Ok(if is_file { self.base.join(location).to_string_lossy().into() } else { location })
+    }
+
+    /// Opens the ledger.
+    pub fn open_store(&self) -> anyhow::Result<Arc<dyn Store>> {
+        let mut options = witgate_ledger::Options::default();
+        options.counter_quota = self.limits.counters;
+        Ok(witgate_ledger::open_with(&self.state()?, &options)?)
+    }
+
+    /// A server's OAuth settings, its URL, and a client that trusts its CA and follows no redirect.
+    pub fn oauth(&self, server: &str) -> anyhow::Result<(OAuthConfig, String, reqwest::Client)> {
+        let config =
+            self.servers.get(server).with_context(|| format!("no server is named {server:?}"))?;
+        let oauth = config
+            .oauth
+            .clone()
+            .with_context(|| format!("add a table [servers.{server}.oauth] first"))?;
+        let endpoint = config.endpoint(&self.base, &mut Files::default())?;
+        let remote =
+            endpoint.remote().with_context(|| format!("the server {server:?} has no `url`"))?;
+        Ok((oauth, remote.url.to_string(), remote.client(reqwest::redirect::Policy::none())?))
+    }
+}
+
+/// Whether a name can stand in a URL and a log as it is.
+pub(crate) fn is_server_name(name: &str) -> bool {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    plain && name.len() <= 64 && !name.trim_matches('.').is_empty()
+}

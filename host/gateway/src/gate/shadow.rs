@@ -1,0 +1,144 @@
+//! Candidate policies. They run on a thread of their own, so nothing that they do can reach a live call.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use witgate_json::printable;
+use witgate_ledger::Store;
+use witgate_runtime::{Call, Chain, Cleared, Outcome, Release, Requirement};
+
+use super::now_ms;
+use crate::audit::{Audit, Line};
+use crate::wire::answer::Stop;
+
+/// How far the candidates may fall behind before calls are left out.
+const QUEUE_JOBS: usize = 4096;
+const QUEUE_BYTES: usize = 64 << 20;
+
+/// Where a candidate's allow waits for the reply.
+pub(super) type Ticket = Arc<OnceLock<Cleared>>;
+
+pub(crate) struct Shadows {
+    queue: SyncSender<(Job, usize)>,
+    backlog: Arc<Backlog>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    /// The size of the jobs that are not done, counting one more for each.
+    bytes: AtomicUsize,
+    skipped: AtomicUsize,
+}
+
+enum Job {
+    Call { chain: Chain, call: Call, live: &'static str, ticket: Ticket },
+    Reply { ticket: Ticket, reply: String, time_ms: u64 },
+}
+
+impl Shadows {
+    pub(crate) fn start(store: Arc<dyn Store>, audit: Arc<Audit>) -> std::io::Result<Self> {
+        let (queue, jobs) = sync_channel(QUEUE_JOBS);
+        let backlog = Arc::<Backlog>::default();
+        let seen = backlog.clone();
+        std::thread::Builder::new()
+            .name("witgate-shadow".into())
+            .spawn(move || work(&jobs, &seen, &*store, &audit))?;
+        Ok(Self { queue, backlog })
+    }
+
+    /// The call as the client sent it, if there are candidates to show it to.
+    pub(super) fn copy(&self, chain: &Chain, call: &Call) -> Option<(Chain, Call)> {
+        (!chain.policies().is_empty()).then(|| (chain.clone(), call.clone()))
+    }
+
+    /// Queues a call, and gives a ticket if the candidates want its reply.
+    pub(super) fn judge(&self, (chain, call): (Chain, Call), live: &'static str) -> Option<Ticket> {
+        let (ticket, wants_reply, size) =
+            (Ticket::default(), chain.requires(Requirement::Replies), call.args().len());
+        self.push(Job::Call { chain, call, live, ticket: ticket.clone() }, size);
+        wants_reply.then_some(ticket)
+    }
+
+    pub(super) fn review(&self, ticket: &Ticket, reply: &str) {
+        self.push(
+            Job::Reply { ticket: ticket.clone(), reply: reply.into(), time_ms: now_ms() },
+            reply.len(),
+        );
+    }
+
+    /// Gives the candidates a moment to catch up before the gateway exits.
+    pub(crate) fn finish(&self) {
+        let started = Instant::now();
+        while self.backlog.bytes.load(Ordering::Acquire) > 0
+            && started.elapsed() < Duration::from_secs(1)
+        {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    fn push(&self, job: Job, size: usize) {
+        let behind = self.backlog.bytes.fetch_add(size + 1, Ordering::AcqRel);
+        if behind > QUEUE_BYTES || self.queue.try_send((job, size + 1)).is_err() {
+            self.backlog.bytes.fetch_sub(size + 1, Ordering::AcqRel);
+            self.backlog.skipped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
+
+fn work(jobs: &Receiver<(Job, usize)>, backlog: &Backlog, store: &dyn Store, audit: &Audit) {
+    for (job, size) in jobs {
+        match job {
+            Job::Call { chain, call, live, ticket } => {
+                audit.note(judge(&chain, call, live, &ticket, store))
+            }
+            Job::Reply { ticket, reply, time_ms } => {
+                ticket
+                    .get()
+                    .and_then(|cleared| review(cleared, &reply, time_ms, store))
+                    .into_iter()
+                    .for_each(|line| audit.note(line));
+            }
+        }
+        if let skipped @ 1.. = backlog.skipped.swap(0, Ordering::Relaxed) {
+            tracing::warn!(
+                "the shadow policies are too slow, and missed {skipped} calls or replies"
+            );
+        }
+        backlog.bytes.fetch_sub(size, Ordering::AcqRel);
+    }
+}
+
+fn judge(chain: &Chain, call: Call, live: &str, ticket: &Ticket, store: &dyn Store) -> Line {
+    let outcome = chain.judge(call).settle(store);
+    let (call, verdict, refusal) = match &outcome {
+        Outcome::Allowed(cleared) => (cleared.call(), "allow", None),
+        Outcome::Denied(denied) => (denied.call(), Stop::Deny.verdict(), Some(denied.refusal())),
+        Outcome::Held(held) => (held.call(), Stop::Hold.verdict(), Some(held.first())),
+    };
+    if verdict != live {
+        let (server, tool) = (call.caller().server(), printable(call.tool()));
+        let rule = refusal
+            .map(|refusal| format!(" by rule {}", printable(refusal.rule())))
+            .unwrap_or_default();
+        tracing::info!(
+            "server {server}: tool {tool:.128}: the live verdict is {live}; the shadow's is {verdict}{rule}"
+        );
+    }
+    let line = Line::of_call("shadow", call, verdict, refusal).text("live_verdict", live);
+    if let Outcome::Allowed(cleared) = outcome {
+        let _ = ticket.set(cleared);
+    }
+    line
+}
+
+fn review(cleared: &Cleared, reply: &str, time_ms: u64, store: &dyn Store) -> Option<Line> {
+    match cleared.review(reply, time_ms, store) {
+        Release::Unchanged => None,
+        Release::Replaced(_) => Some(Line::of_call("shadow", cleared.call(), "replaced", None)),
+        Release::Withheld(refusal) => {
+            Some(Line::of_call("shadow", cleared.call(), Stop::Withhold.verdict(), Some(&refusal)))
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! What every agent's request goes through: host and origin, token, route, and a strict read of the body.
+
+use std::sync::Arc;
+
+use http::header::{ALLOW, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HOST, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use witgate_auth::{Authenticator, Identity, Rejection, bearer_token};
+use witgate_runtime::{Caller, digest};
+
+use super::respond::{self, Response};
+use super::{bridged, proxied};
+use crate::Limits;
+use crate::config::seconds;
+use crate::gate::Gate;
+use crate::gateway::Gateway;
+use crate::reload::Deployment;
+use crate::wire::answer::{INVALID_PARAMS, INVALID_REQUEST};
+use crate::wire::{Bounded, Malformed, Message, Sender, VERSION_KEY, mirror};
+
+const METADATA: &str = "/.well-known/oauth-protected-resource";
+
+/// An authenticated request to one server.
+pub(super) struct Visit {
+    pub(super) gateway: Arc<Gateway>,
+    pub(super) gate: Arc<Gate>,
+    /// The caller, so far without a session.
+    pub(super) caller: Caller,
+    pub(super) headers: HeaderMap,
+    token: Option<(Arc<Authenticator>, Identity)>,
+}
+
+/// What a request asks for.
+pub(super) enum Ask {
+    Post(Message),
+    Get,
+    Delete,
+}
+
+impl Visit {
+    /// The session id that the client sent.
+    pub(super) fn session_id(&self) -> Option<&str> {
+        self.headers.get(mirror::SESSION).map(|id| id.to_str().unwrap_or_default())
+    }
+
+    /// The caller in a session. Policies and logs get a name for it, not the id that opens it.
+    pub(super) fn caller_in(&self, session: &[u8]) -> Caller {
+        self.caller.clone().with_session(digest(session).get(7..31).unwrap_or_default())
+    }
+
+    /// Resolves when the token stops being good. A `standing` stream also ends with its server or the gateway.
+    pub(super) fn cut(&self, standing: bool) -> impl Future<Output = ()> + Send + use<> {
+        let (token, draining, retired) =
+            (self.token.clone(), self.gateway.draining.clone(), self.gate.retired.clone());
+        async move {
+            let revoked = async {
+                match &token {
+                    Some((authenticator, identity)) => authenticator.ended(identity).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = revoked => {}
+                () = draining.cancelled(), if standing => {}
+                () = retired.cancelled(), if standing => {}
+            }
+        }
+    }
+}
+
+pub(super) async fn handle(
+    gateway: &Arc<Gateway>,
+    request: Request<Incoming>,
+    loopback: bool,
+) -> Response {
+    let (deployment, (head, body)) = (gateway.deployment(), request.into_parts());
+    if let Some(objection) = deployment.access.objection(&head.headers, loopback) {
+        gateway.shared.metrics.rejected_request(403);
+        return respond::error(StatusCode::FORBIDDEN, None, objection);
+    }
+    let path = head.uri.path().trim_end_matches('/');
+    let not_found = || respond::error(StatusCode::NOT_FOUND, None, "no server is at this path");
+    if let Some(path) = path.strip_prefix(METADATA) {
+        let authenticator = deployment
+            .authenticator
+            .as_ref()
+            .filter(|_| path.is_empty() || gateway.server_at(path).is_some());
+        let metadata = authenticator.and_then(|authenticator| {
+            authenticator.metadata(&url_of(&deployment, &head.headers, path))
+        });
+        return metadata.map_or_else(not_found, |metadata| respond::json(StatusCode::OK, metadata));
+    }
+    let Some(server) = gateway.server_at(path) else { return not_found() };
+    // Before the server is looked for, so that a stranger cannot learn which exist.
+    let token = match authenticate(&deployment, &head.headers, &server).await {
+        Ok(token) => token,
+        Err(rejection) => {
+            return reject(gateway, &deployment, &head.headers, path, rejection.as_ref());
+        }
+    };
+    let Some(gate) = gateway.gate(&server) else { return not_found() };
+    let identity = token.as_ref().map(|(_, identity)| identity);
+    let caller = Caller::new(server, identity.map_or(Caller::LOCAL, |identity| &identity.grant));
+    let claims = identity.and_then(|identity| identity.claims.as_deref());
+    let Ok(caller) = claims.into_iter().try_fold(caller, Caller::with_claims) else {
+        return respond::error(
+            StatusCode::UNAUTHORIZED,
+            None,
+            "the token's claims are ambiguous JSON",
+        );
+    };
+    let visit = Visit { gateway: gateway.clone(), gate, caller, headers: head.headers, token };
+
+    let ask = match head.method {
+        Method::POST => read(&visit.headers, body, &gateway.shared.limits).await.map(Ask::Post),
+        Method::GET => Ok(Ask::Get),
+        Method::DELETE => Ok(Ask::Delete),
+        _ => return not_allowed(),
+    };
+    let ask = match ask {
+        Ok(ask) => ask,
+        Err(malformed) => {
+            visit.gate.report_refused(visit.caller.grant(), &malformed);
+            return respond::refused(&malformed);
+        }
+    };
+    let http = visit.gate.upstream.load().streamable().cloned();
+    let served = async {
+        match http {
+            Some(http) => proxied::serve(&visit, &http, ask).await,
+            None => bridged::serve(&visit, ask).await,
+        }
+    };
+    // The token first: it may have been revoked while a slow body was arriving.
+    tokio::select! {
+        biased;
+        () = visit.cut(false) => reject(gateway, &deployment, &visit.headers, path, None),
+        response = served => response,
+    }
+}
+
+pub(super) fn not_allowed() -> Response {
+    let mut response =
+        respond::error(StatusCode::METHOD_NOT_ALLOWED, None, "this HTTP method is not served here");
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+    response
+}
+
+/// The caller's token and identity. `None` is the grant `local`, and an error of `None` is a missing token.
+async fn authenticate(
+    deployment: &Deployment,
+    headers: &HeaderMap,
+    server: &str,
+) -> Result<Option<(Arc<Authenticator>, Identity)>, Option<Rejection>> {
+    let Some(authenticator) = &deployment.authenticator else { return Ok(None) };
+    let mut sent = headers.get_all(AUTHORIZATION).iter();
+    let Some(header) = sent.next() else {
+        return if deployment.access.open { Ok(None) } else { Err(None) };
+    };
+    let bearer = header
+        .to_str()
+        .ok()
+        .and_then(bearer_token)
+        .filter(|_| sent.next().is_none())
+        .ok_or(None)?;
+    Ok(Some((
+        authenticator.clone(),
+        authenticator.authenticate(bearer, server).await.map_err(Some)?,
+    )))
+}
+
+fn reject(
+    gateway: &Gateway,
+    deployment: &Deployment,
+    headers: &HeaderMap,
+    path: &str,
+    rejection: Option<&Rejection>,
+) -> Response {
+    let status = rejection
+        .and_then(|rejection| StatusCode::from_u16(rejection.status()).ok())
+        .unwrap_or(StatusCode::UNAUTHORIZED);
+    gateway.shared.metrics.rejected_request(status.as_u16());
+    let why = rejection.map_or_else(
+        || "a valid token is needed, as `Authorization: Bearer TOKEN`".into(),
+        ToString::to_string,
+    );
+    let mut response = respond::error(status, None, &why);
+    let authenticator = deployment.authenticator.as_ref().filter(|_| status.is_client_error());
+    let challenge = authenticator.map(|authenticator| {
+        authenticator.challenge(&url_of(deployment, headers, path), rejection)
+    });
+    response.headers_mut().extend(
+        challenge.and_then(|text| text.try_into().ok()).map(|value| (WWW_AUTHENTICATE, value)),
+    );
+    response
+}
+
+/// The URL of a path, as the agent sees it. `Host` has been checked.
+fn url_of(deployment: &Deployment, headers: &HeaderMap, path: &str) -> String {
+    let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let scheme = if deployment.tls.is_some() { "https" } else { "http" };
+    deployment.access.public_url.clone().unwrap_or_else(|| format!("{scheme}://{host}")) + path
+}
+
+async fn read(
+    headers: &HeaderMap,
+    mut body: Incoming,
+    limits: &Limits,
+) -> Result<Message, Malformed> {
+    let invalid = |kind, why: &str| Malformed::new(INVALID_REQUEST, kind, why);
+    let mut bytes = Bounded::default();
+    // Some excess is read and dropped, since a client that is cut off while sending never sees the error.
+    let mut allowance = limits.message_bytes.saturating_mul(4).max(16 << 20);
+    let hopeless = hyper::body::Body::size_hint(&body).lower() > allowance as u64;
+    let reading = async {
+        while allowance > 0
+            && !hopeless
+            && let Some(frame) = body.frame().await
+        {
+            let chunk = frame
+                .map_err(|_| invalid("syntax", "the body was cut off"))?
+                .into_data()
+                .unwrap_or_default();
+            allowance = allowance.saturating_sub(chunk.len());
+            bytes.push(&chunk, limits);
+        }
+        Ok(())
+    };
+    let slow = || {
+        invalid(
+            "slow",
+            &format!(
+                "the body took longer than the limit of {} s (`read_seconds`)",
+                limits.read_seconds
+            ),
+        )
+    };
+    tokio::time::timeout(seconds(limits.read_seconds), reading).await.map_err(|_| slow())??;
+    if hopeless {
+        return Err(Bounded::too_large(limits));
+    }
+    if !is_plain_json(headers) {
+        return Err(invalid(
+            "media_type",
+            "the body must be `application/json` in UTF-8, and not compressed",
+        ));
+    }
+    let message = bytes.parse(Sender::Client, limits)?;
+    let of_message =
+        |malformed| Malformed { id: message.request_id().map(|id| id.text().into()), ..malformed };
+    if headers.get_all(mirror::SESSION).iter().count() > 1 {
+        return Err(of_message(invalid("header", "there is more than one `Mcp-Session-Id`")));
+    }
+    mirror::check_standard(headers, &message).map_err(of_message)?;
+    Ok(message)
+}
+
+/// The error for a request that is of the stateless era by its header, but not by its body.
+pub(super) fn half_stateless(headers: &HeaderMap) -> Option<Malformed> {
+    headers.get(mirror::VERSION).filter(|version| mirror::is_stateless(version.as_bytes()))?;
+    Some(Malformed::new(
+        INVALID_PARAMS,
+        "envelope",
+        format!("`params._meta` has no `{VERSION_KEY}`"),
+    ))
+}
+
+fn is_plain_json(headers: &HeaderMap) -> bool {
+    let text = |value: &HeaderValue| {
+        value.to_str().unwrap_or_default().to_ascii_lowercase().replace([' ', '\t', '"'], "")
+    };
+    let is_json = |value: &HeaderValue| {
+        let text = text(value);
+        let mut parts = text.split(';');
+        parts.next() == Some("application/json")
+            && parts
+                .filter_map(|part| part.strip_prefix("charset="))
+                .all(|charset| matches!(charset, "utf-8" | "utf8"))
+    };
+    headers.contains_key(CONTENT_TYPE)
+        && headers.get_all(CONTENT_TYPE).iter().all(is_json)
+        && headers.get_all(CONTENT_ENCODING).iter().all(|encoding| text(encoding) == "identity")
+}

@@ -1,0 +1,17 @@
+//! The gateway as a Streamable HTTP server, and its admin address.
+
+mod access;
+mod admin;
+mod bridged;
+mod front;
+mod keys;
+mod listener;
+mod proxied;
+mod respond;
+mod sessions;
+pub(crate) mod tls;
+
+pub(crate) use access::Access;
+pub(crate) use keys::SessionKeys;
+pub(crate) use listener::{Role, accept, bind};
+pub(crate) use sessions::Sessions;

@@ -1,0 +1,66 @@
+//! Request ids. A client's id reaches the server as it is, unless its reply could be mistaken for another's.
+//!
+//! Servers round large numbers and read `"1"` as `1`, and a client can reuse an id. If that let a
+//! call's reply pass for a ping's, it would escape review. So such a request gets an alias, which
+//! no client can produce and which carries the client's id inside it.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use witgate_json::{Kind, Value, quote};
+
+use crate::wire::Message;
+
+const PREFIX: &str = "witgate:";
+
+/// An id as the most careless server would read it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Number(i64),
+    Text(String),
+}
+
+impl Key {
+    pub(super) fn of(id: &str) -> Self {
+        let text = Value::trusted(id).as_str().unwrap_or(id.into());
+        match text.trim().parse::<f64>() {
+            Ok(number) if number.is_finite() => Self::Number(number as i64),
+            _ => Self::Text(text.into()),
+        }
+    }
+
+    pub(super) fn is_alias(&self) -> bool {
+        matches!(self, Self::Text(text) if text.starts_with(PREFIX))
+    }
+}
+
+/// A new id, as JSON text, that no other request has in any process.
+pub(super) fn alias(client_id: &str) -> String {
+    static PROCESS: LazyLock<String> = LazyLock::new(crate::random::token);
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    quote(&format!(
+        "{PREFIX}{:.12}-{}:{client_id}",
+        *PROCESS,
+        COUNT.fetch_add(1, Ordering::Relaxed)
+    ))
+}
+
+/// The client's id inside an alias.
+pub(super) fn client_id(alias: Value<'_>) -> Option<String> {
+    let alias = alias.as_str()?;
+    let id = witgate_json::parse(alias.strip_prefix(PREFIX)?.split_once(':')?.1).ok()?;
+    matches!(id.kind(), Kind::String | Kind::Number).then(|| id.text().into())
+}
+
+/// A response from a request's own HTTP stream, if it is that request's answer.
+///
+/// An error that names no request, or a made-up one, is taken to be.
+pub(crate) fn as_answer(response: Message, id: Value<'_>) -> Option<Message> {
+    let named = response.id().map(|named| Key::of(named.text()));
+    match named {
+        Some(named) if named == Key::of(id.text()) => Some(response),
+        Some(Key::Text(text)) if text != "server-error" => None,
+        Some(Key::Number(_)) => None,
+        _ => response.error().map(|_| response.with(&["id"], id.text())),
+    }
+}

@@ -1,0 +1,128 @@
+//! What happens to each of a client's messages.
+
+use witgate_json::Value;
+
+use super::table::Expect;
+use super::{Inbound, Origin, Outbound, Relay, Shape};
+use crate::wire::answer::{self, METHOD_NOT_FOUND};
+use crate::wire::{Malformed, Message};
+
+/// What `tools_only` lets through, besides calls, tasks and responses.
+const TOOL_METHODS: [&str; 10] = [
+    "initialize",
+    "server/discover",
+    "ping",
+    "tools/list",
+    "subscriptions/listen",
+    "logging/setLevel",
+    "notifications/initialized",
+    "notifications/cancelled",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+];
+const TASK_METHODS: [&str; 4] = ["tasks/get", "tasks/result", "tasks/cancel", "tasks/update"];
+
+impl Relay {
+    /// Takes a message from the client.
+    pub(crate) async fn inbound(&self, message: Message, origin: Origin<'_>) -> Inbound {
+        let expect = match message.method() {
+            None => return forward(message),
+            Some("tools/call") => return self.call(message, origin).await,
+            Some(method) if TASK_METHODS.contains(&method) => {
+                return self.task_request(message, origin).await;
+            }
+            Some("tasks/list") => Expect::Tasks,
+            Some(method)
+                if self.gate.rules.load().tools_only && !TOOL_METHODS.contains(&method) =>
+            {
+                return self.not_for_tools(&message, origin);
+            }
+            Some("notifications/cancelled") if message.id().is_none() => {
+                return self.cancel(message);
+            }
+            Some(method) if message.id().is_none() => {
+                self.table.lock().initialized |= method == "notifications/initialized";
+                return forward(message);
+            }
+            Some("initialize") => {
+                self.table.lock().handshake = message.params().map(|params| params.text().into());
+                Expect::Greeting
+            }
+            Some("server/discover") => Expect::Greeting,
+            Some("tools/list") => Expect::Tools,
+            Some("subscriptions/listen") => return self.listen(message, origin),
+            Some(_) => Expect::Anything,
+        };
+        self.request(message, origin, expect, false)
+    }
+
+    pub(super) fn request(
+        &self,
+        message: Message,
+        origin: Origin<'_>,
+        expect: Expect,
+        aliased: bool,
+    ) -> Inbound {
+        self.enter(message, origin, expect, aliased).map_or_else(Inbound::Answer, forward)
+    }
+
+    pub(super) fn refuse(
+        &self,
+        origin: Origin<'_>,
+        message: &Message,
+        malformed: Malformed,
+    ) -> Inbound {
+        self.gate.report_refused(origin.caller.grant(), &malformed);
+        Inbound::Refused(Malformed { id: message.id().map(|id| id.text().into()), ..malformed })
+    }
+
+    fn not_for_tools(&self, message: &Message, origin: Origin<'_>) -> Inbound {
+        let why = "this gateway passes only tools (`tools_only`)";
+        match self.refuse(origin, message, Malformed::new(METHOD_NOT_FOUND, "method", why)) {
+            Inbound::Refused(refused) if refused.id.is_some() => {
+                Inbound::Answer(answer::refused(&refused))
+            }
+            _ => Inbound::Nothing,
+        }
+    }
+
+    fn listen(&self, mut message: Message, origin: Origin<'_>) -> Inbound {
+        let tools = message.param(&["notifications", "toolsListChanged"]).and_then(Value::as_bool)
+            == Some(true);
+        if self.gate.rules.load().tools_only {
+            let asked = message.param(&["notifications"]).into_iter().flat_map(Value::members);
+            let kept = asked.filter(|(key, _)| key == "toolsListChanged" || key == "taskIds");
+            let kept =
+                Vec::from_iter(kept.map(|(key, value)| format!(r#""{key}":{}"#, value.text())))
+                    .join(",");
+            message = message.with(&["params", "notifications"], &format!("{{{kept}}}"));
+        }
+        self.request(message, origin, Expect::Listen { tools, acknowledged: false }, false)
+    }
+
+    fn cancel(&self, message: Message) -> Inbound {
+        // Pooled clients cancel by closing their stream; an id could be any one's.
+        let Some(id) = message.param(&["requestId"]).filter(|_| self.shape != Shape::Pooled) else {
+            return if self.shape == Shape::Pooled { Inbound::Nothing } else { forward(message) };
+        };
+        let mut table = self.table.lock();
+        let mut waiting = table.pending.values_mut().filter(|pending| !pending.abandoned);
+        let Some(pending) =
+            waiting.find(|pending| witgate_json::same(Value::trusted(&pending.client_id), id))
+        else {
+            return forward(message);
+        };
+        pending.abandoned = true;
+        pending.deadline.get_or_insert_with(tokio::time::Instant::now);
+        match pending.expect {
+            // The server has not heard of it, and now never will.
+            Expect::Verdict => Inbound::Nothing,
+            _ if pending.server_id == pending.client_id => forward(message),
+            _ => forward(message.with(&["params", "requestId"], &pending.server_id)),
+        }
+    }
+}
+
+fn forward(message: Message) -> Inbound {
+    Outbound::unjudged(message).map_or(Inbound::Nothing, Inbound::Forward)
+}

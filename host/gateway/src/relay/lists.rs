@@ -1,0 +1,96 @@
+//! Tool lists and capabilities, as a caller is to see them.
+
+use std::sync::Arc;
+
+use witgate_json::{Kind, Lookup, Value, without_member};
+use witgate_runtime::Caller;
+
+use super::Relay;
+use crate::PinState;
+use crate::gate::aside;
+use crate::wire::Message;
+
+/// How long a client may keep a list. A swap can change it at any time.
+const TTL_MS: u64 = 5000;
+
+impl Relay {
+    /// A page of `tools/list` without the hidden tools. Its cursor stays, even if no tool does.
+    pub(super) async fn filter_tools(
+        &self,
+        page: Message,
+        caller: &Caller,
+        stateless: bool,
+    ) -> Result<Message, &'static str> {
+        let Some(result) = page.result() else { return Ok(page) };
+        let tools = match result.lookup("tools") {
+            Lookup::Found(tools) if tools.kind() == Kind::Array => tools,
+            Lookup::Absent if result.kind() == Kind::Object => return Ok(page),
+            _ => return Err("the server's list of tools cannot be read"),
+        };
+        let rules = self.gate.rules.load_full();
+        let mut candidates = Vec::<Arc<str>>::new();
+        for tool in tools.elements() {
+            let Lookup::Found(name) = tool.lookup("name") else { continue };
+            let Some(name) = name.as_str() else { continue };
+            self.definitions.learn(&name, tool.text());
+            self.gate.shared.metrics.tool_listed(&self.gate.name, &name);
+            if rules.lock.as_ref().is_none_or(|lock| {
+                lock.check(&self.gate.name, &name, tool.text()) == PinState::Pinned
+            }) {
+                candidates.push(tool.text().into());
+            }
+        }
+
+        let (guard, caller) = (rules.guard(caller.grant()), caller.clone());
+        let chain = guard.chain.clone();
+        let shown = aside(guard.is_quick(tools.text().len()), move || {
+            let shown = chain.shows(&caller, candidates.iter().map(AsRef::as_ref));
+            Vec::from_iter(
+                candidates.iter().zip(shown).filter(|(_, shown)| *shown).map(|(tool, _)| &**tool),
+            )
+            .join(",")
+        });
+        let mut filtered = page.with(
+            &["result", "tools"],
+            &format!("[{}]", shown.await.ok_or("the list could not be filtered")?),
+        );
+        if stateless || result.get("cacheScope").or(result.get("ttlMs")).is_some() {
+            let ttl = result
+                .get("ttlMs")
+                .and_then(|ttl| ttl.text().parse().ok())
+                .unwrap_or(0)
+                .min(TTL_MS);
+            filtered = filtered
+                .with(&["result", "cacheScope"], r#""private""#)
+                .with(&["result", "ttlMs"], &ttl.to_string());
+        }
+        Ok(filtered)
+    }
+
+    /// The server's greeting, with what the gateway adds to its capabilities or takes from them.
+    pub(super) fn amend_greeting(&self, mut greeting: Message) -> Message {
+        let offered = greeting.result().and_then(|result| result.get("capabilities"));
+        let Some(offered) = offered.filter(|offered| offered.kind() == Kind::Object) else {
+            return greeting;
+        };
+        let has_tools = offered.get("tools").is_some_and(|tools| tools.kind() == Kind::Object);
+        if self.gate.rules.load().tools_only {
+            let without = |text: String, key| without_member(Value::trusted(&text), key);
+            let kept = ["resources", "prompts", "completions"]
+                .into_iter()
+                .fold(offered.text().into(), without);
+            greeting = greeting.with(&["result", "capabilities"], &kept);
+        }
+        if has_tools {
+            greeting.with(&["result", "capabilities", "tools", "listChanged"], "true")
+        } else {
+            greeting
+        }
+    }
+}
+
+/// Whether a response is shaped like a page of `tools/list`, whichever request it claims to answer.
+pub(super) fn lists_tools(response: &Message) -> bool {
+    let tools = response.result().and_then(|result| result.get("tools"));
+    tools.is_some_and(|tools| tools.elements().any(|tool| tool.get("name").is_some()))
+}

@@ -1,0 +1,207 @@
+//! The requests that a server has yet to answer.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use witgate_runtime::Caller;
+
+use super::deferred::Deferred;
+use super::ids::{Key, alias};
+use super::{Delivery, Origin, Outbound, Relay, Shape, Sink};
+use crate::config::seconds;
+use crate::gate::Reviewer;
+use crate::telemetry::CallSpan;
+use crate::upstream::Failure;
+use crate::wire::Message;
+use crate::wire::answer::{self, INTERNAL_ERROR};
+
+#[derive(Default)]
+pub(super) struct Table {
+    pub(super) pending: HashMap<Key, Pending>,
+    pub(super) link: Option<mpsc::Sender<Outbound>>,
+    /// Where messages go that belong to no request, and those that wait for such a stream.
+    pub(super) standing: Option<Sink>,
+    pub(super) backlog: VecDeque<Message>,
+    /// The `params` of the client's `initialize`, and whether the handshake is complete.
+    pub(super) handshake: Option<String>,
+    pub(super) initialized: bool,
+}
+
+pub(super) struct Pending {
+    /// The client's id and the one that the server was given, as JSON text.
+    pub(super) client_id: String,
+    pub(super) server_id: String,
+    pub(super) caller: Caller,
+    pub(super) expect: Expect,
+    pub(super) sink: Option<Sink>,
+    /// The client's progress token, as JSON text.
+    pub(super) progress: Option<String>,
+    pub(super) stateless: bool,
+    pub(super) since: Instant,
+    /// `None` for a request that may rightly take for ever.
+    pub(super) deadline: Option<Instant>,
+    /// The client waits no longer. The entry stays, in case the server answers all the same.
+    pub(super) abandoned: bool,
+}
+
+/// What the answer will be.
+pub(super) enum Expect {
+    /// None yet: the call is being judged.
+    Verdict,
+    Anything,
+    /// The server's capabilities.
+    Greeting,
+    Tools,
+    Reply(Box<(Reviewer, CallSpan)>),
+    /// The reply to an earlier call.
+    DeferredReply(Arc<Deferred>),
+    /// A task's state, which may hold its reply.
+    Task(Arc<Deferred>),
+    Tasks,
+    /// A subscription, and whether it asked for changes to the tool list and has been acknowledged.
+    Listen {
+        tools: bool,
+        acknowledged: bool,
+    },
+    /// The answer to a question of the gateway's own.
+    Own(oneshot::Sender<Result<Message, Failure>>),
+}
+
+impl Pending {
+    pub(super) fn deliver(self, text: String) -> Delivery {
+        Delivery { message: Message::trusted(text), sink: self.sink }
+    }
+}
+
+impl Relay {
+    /// Enters a request, and gives it as the server is to see it, or else the error to answer with.
+    pub(super) fn enter(
+        &self,
+        mut request: Message,
+        origin: Origin<'_>,
+        expect: Expect,
+        aliased: bool,
+    ) -> Result<Message, String> {
+        let limits = &self.gate.shared.limits;
+        let client_id = request.id().map(|id| id.text().to_owned()).unwrap_or_default();
+        let progress =
+            request.param(&["_meta", "progressToken"]).map(|token| token.text().to_owned());
+        let endless = matches!(expect, Expect::Listen { .. } | Expect::DeferredReply(_));
+        let (since, pooled) = (Instant::now(), self.shape == Shape::Pooled);
+        let stateless = request.version().is_some();
+
+        let mut table = self.table.lock();
+        if table.pending.len() >= limits.requests {
+            table.pending.retain(|_, pending| {
+                !pending.abandoned || matches!(pending.expect, Expect::Verdict)
+            });
+        }
+        if table.pending.len() >= limits.requests {
+            let why = format!(
+                "{} requests are waiting for the server, which is the limit (`requests`)",
+                limits.requests
+            );
+            return Err(answer::error(Some(&client_id), INTERNAL_ERROR, &why));
+        }
+        let key = Key::of(&client_id);
+        let aliased = aliased || pooled || key.is_alias() || table.pending.contains_key(&key);
+        let server_id = if aliased { alias(&client_id) } else { client_id.clone() };
+        let pending = Pending {
+            client_id,
+            server_id: server_id.clone(),
+            caller: origin.caller.clone(),
+            expect,
+            sink: origin.sink.cloned(),
+            progress: progress.clone(),
+            stateless,
+            since,
+            deadline: (!endless).then(|| since + seconds(limits.call_seconds)),
+            abandoned: false,
+        };
+        table.pending.insert(if aliased { Key::of(&server_id) } else { key }, pending);
+        drop(table);
+
+        if aliased {
+            request = request.with(&["id"], &server_id);
+        }
+        if pooled && progress.is_some() {
+            request = request.with(&["params", "_meta", "progressToken"], &server_id);
+        }
+        Ok(request)
+    }
+
+    /// Removes a request that was sent, by the id that the server was given.
+    pub(super) fn take(&self, server_id: &str) -> Option<Pending> {
+        let (mut table, key) = (self.table.lock(), Key::of(server_id));
+        table.pending.get(&key).filter(|pending| !matches!(pending.expect, Expect::Verdict))?;
+        table.pending.remove(&key)
+    }
+
+    /// Ends a request that the server will not answer.
+    pub(crate) async fn fail(&self, server_id: &str, failure: Failure) -> Option<Delivery> {
+        self.fail_pending(self.take(server_id)?, failure).await
+    }
+
+    pub(super) async fn fail_pending(
+        &self,
+        mut pending: Pending,
+        failure: Failure,
+    ) -> Option<Delivery> {
+        let mut why = failure.why.clone();
+        match std::mem::replace(&mut pending.expect, Expect::Anything) {
+            Expect::Own(asker) => return asker.send(Err(failure)).ok().and(None),
+            Expect::Reply(call) => {
+                let (reviewer, mut span) = *call;
+                span.failed(if failure.unsent { "unsent" } else { "no_answer" });
+                if failure.unsent {
+                    self.gate.refund(reviewer).await;
+                }
+                why += if failure.unsent {
+                    "; the call was not sent"
+                } else {
+                    "; the tool may have run"
+                };
+            }
+            _ => {}
+        }
+        if pending.abandoned {
+            return None;
+        }
+        self.gate.shared.metrics.upstream_error(&self.gate.name);
+        tracing::warn!("server {}: {why}", self.gate.name);
+        let text = answer::error(Some(&pending.client_id), INTERNAL_ERROR, &why);
+        Some(pending.deliver(text))
+    }
+
+    /// Notes that the client has stopped waiting for a request, and says whether it was unanswered.
+    pub(crate) fn abandon(&self, server_id: &str) -> bool {
+        let deadline = Instant::now() + seconds(self.gate.shared.limits.call_seconds);
+        let mut table = self.table.lock();
+        let Some(pending) = table.pending.get_mut(&Key::of(server_id)) else { return false };
+        (pending.abandoned, pending.sink, pending.deadline) = (true, None, Some(deadline));
+        true
+    }
+
+    /// Removes the requests whose time is up. A proxied one times itself until it is abandoned.
+    pub(super) fn take_expired(&self) -> Vec<Pending> {
+        let now = Instant::now();
+        let expired = |_: &Key, pending: &mut Pending| {
+            let timed = !matches!(pending.expect, Expect::Verdict)
+                && (pending.abandoned || !self.is_proxied());
+            timed && pending.deadline.is_some_and(|deadline| deadline <= now)
+        };
+        self.table.lock().pending.extract_if(expired).map(|(_, pending)| pending).collect()
+    }
+
+    /// Whether a client is waiting for an answer. Subscriptions count only if `listening` does.
+    pub(crate) fn is_busy(&self, listening: bool) -> bool {
+        let table = self.table.lock();
+        let waits = |pending: &Pending| {
+            !pending.abandoned && (listening || !matches!(pending.expect, Expect::Listen { .. }))
+        };
+        table.pending.values().any(waits)
+            || listening && table.standing.as_ref().is_some_and(|sink| !sink.is_closed())
+    }
+}

@@ -1,0 +1,150 @@
+//! Tasks: each belongs to the grant whose call created it, and its result is that call's reply.
+
+use std::sync::Arc;
+
+use witgate_json::{Kind, Value, with_member, without_member};
+use witgate_runtime::{Caller, Requirement};
+
+use super::deferred::Deferred;
+use super::reply::reply_of;
+use super::table::Expect;
+use super::{Inbound, Origin, Relay};
+use crate::wire::answer::{self, INVALID_PARAMS, SUBSCRIPTION_KEY};
+use crate::wire::{Malformed, Message};
+
+const DAY_MS: u64 = 86_400_000;
+
+/// The task in a call's result, in either era's form.
+pub(super) fn created(result: Value<'_>) -> Option<Value<'_>> {
+    let is_task =
+        result.get("resultType").and_then(Value::as_str).is_some_and(|kind| kind == "task");
+    result.get("task").or(is_task.then_some(result)).filter(|task| task.get("taskId").is_some())
+}
+
+/// A message without the free text of the task in its member `holder`, which no policy reviews.
+pub(super) fn without_status_text(message: Message, holder: &str) -> Message {
+    let nested = message.root().at(&[holder, "task", "statusMessage"]).is_some();
+    let path: &[&str] = if nested { &[holder, "task"] } else { &[holder] };
+    match message.root().at(path).filter(|task| task.get("statusMessage").is_some()) {
+        Some(task) => message.with(path, &without_member(task, "statusMessage")),
+        None => message,
+    }
+}
+
+impl Relay {
+    /// Task ids need only be unique within a session, where there is one.
+    fn task_key(&self, task: Value<'_>, stateless: bool) -> Option<String> {
+        let session = self.owner.session().filter(|_| !stateless);
+        Some(self.deferral_key("task", session, &task.get("taskId")?.as_str()?))
+    }
+
+    pub(super) async fn bind_task(&self, task: Value<'_>, call: &Deferred, stateless: bool) {
+        let Some(key) = self.task_key(task, stateless) else { return };
+        let lifetime =
+            task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.text().parse().ok());
+        let ttl_ms = lifetime.unwrap_or(7 * DAY_MS).clamp(DAY_MS / 24, 30 * DAY_MS);
+        self.defer(key.clone(), Arc::new(call.moved(key, ttl_ms))).await;
+    }
+
+    /// The call behind a task, if the task is this caller's.
+    async fn own_task(
+        &self,
+        task: Value<'_>,
+        caller: &Caller,
+        stateless: bool,
+    ) -> Option<Arc<Deferred>> {
+        let key = self.task_key(task, stateless)?;
+        if let Some(deferred) = self.recall(&key).await {
+            return (deferred.grant == caller.grant()).then_some(deferred);
+        }
+        // With one caller and no review there is nothing to protect, and the server knows best.
+        let reviewed =
+            self.gate.rules.load().guard(caller.grant()).chain.requires(Requirement::Replies);
+        (self.gate.shared.anonymous && !reviewed)
+            .then(|| Arc::new(Deferred::new(key, caller.grant(), None, 0)))
+    }
+
+    pub(super) async fn task_request(&self, request: Message, origin: Origin<'_>) -> Inbound {
+        let params = request.params().unwrap_or(Value::trusted("{}"));
+        let Some(task) = self.own_task(params, origin.caller, request.version().is_some()).await
+        else {
+            let unknown =
+                Malformed::new(INVALID_PARAMS, "task", "no such task was created by this caller");
+            self.gate.report_refused(origin.caller.grant(), &unknown);
+            return Inbound::Answer(answer::error(
+                request.id().map(Value::text),
+                unknown.code,
+                &unknown.why,
+            ));
+        };
+        let (reviewed, whole) = (task.is_reviewed(), request.method() == Some("tasks/result"));
+        self.request(
+            request,
+            origin,
+            if whole { Expect::DeferredReply(task) } else { Expect::Task(task) },
+            reviewed,
+        )
+    }
+
+    /// A message whose member `holder` is a task's state, with any reply in it reviewed.
+    pub(super) async fn task_state(
+        &self,
+        message: Message,
+        holder: &str,
+        task: &Deferred,
+    ) -> Message {
+        let has =
+            |state: &Value<'_>, key| state.get(key).is_some_and(|value| value.kind() != Kind::Null);
+        let finished =
+            message.root().get(holder).filter(|state| has(state, "result") || has(state, "error"));
+        let mut amended = None;
+        if let Some(state) = finished
+            && let Some(reply) = self.review_deferred(task, reply_of(state)).await
+            && let Some((key, value)) = Value::trusted(&reply).members().next()
+        {
+            let state = without_member(Value::trusted(&without_member(state, "result")), "error");
+            let status = if key == "result" { r#""completed""# } else { r#""failed""# };
+            let state = with_member(
+                Value::trusted(&with_member(Value::trusted(&state), "status", status)),
+                &key,
+                value.text(),
+            );
+            amended = Some(message.with(&[holder], &state));
+        }
+        let message = amended.unwrap_or(message);
+        if task.is_reviewed() { without_status_text(message, holder) } else { message }
+    }
+
+    /// A notification of a task's state, unless the task is someone else's.
+    pub(super) async fn task_notice(&self, notice: Message) -> Option<Message> {
+        let stateless = notice.method() == Some("notifications/tasks")
+            || notice.param(&["_meta", SUBSCRIPTION_KEY]).is_some();
+        let mut task = self.own_task(notice.params()?, &self.owner, stateless).await;
+        if task.as_ref().is_none_or(|task| !task.is_reviewed()) {
+            // The notification does not say in which era the task was created.
+            let other = self.own_task(notice.params()?, &self.owner, !stateless).await;
+            task = other.clone().filter(|other| other.is_reviewed()).or(task).or(other);
+        }
+        Some(self.task_state(notice, "params", &*task?).await)
+    }
+
+    /// A page of `tasks/list` with only the caller's own tasks, and none of their replies.
+    pub(super) async fn filter_tasks(
+        &self,
+        page: Message,
+        caller: &Caller,
+        stateless: bool,
+    ) -> Message {
+        let Some(tasks) = page.result().and_then(|result| result.get("tasks")) else { return page };
+        let mut kept = Vec::new();
+        for task in tasks.elements() {
+            let Some(own) = self.own_task(task, caller, stateless).await else { continue };
+            let unreviewed =
+                ["result", "error", "statusMessage"].into_iter().filter(|_| own.is_reviewed());
+            kept.push(unreviewed.fold(task.text().to_owned(), |text, key| {
+                without_member(Value::trusted(&text), key)
+            }));
+        }
+        page.with(&["result", "tasks"], &format!("[{}]", kept.join(",")))
+    }
+}

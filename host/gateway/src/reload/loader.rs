@@ -1,0 +1,158 @@
+//! Loads a document, a component or an `oci://` reference as a policy.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use parking_lot::Mutex;
+use witgate_json::printable;
+use witgate_oci::Trust;
+use witgate_runtime::{Options, Policy, Runtime, digest};
+
+use super::Files;
+use crate::config::FILE_LIMIT;
+use crate::{Limits, PolicyRef};
+
+/// Loads policies, and remembers them so that an unchanged one is not loaded twice.
+pub struct Loader {
+    runtime: Runtime,
+    limits: Limits,
+    pub(super) trust: Trust,
+    /// By reference and content, each with whether it was used since the last sweep.
+    loaded: Mutex<HashMap<(PolicyRef, String), (Loaded, bool)>>,
+}
+
+/// A policy, and whether it is a document, whose running time is known to be linear.
+#[derive(Clone)]
+pub(super) struct Loaded {
+    pub(super) policy: Policy,
+    pub(super) document: bool,
+}
+
+impl Loader {
+    /// Starts a runtime that keeps machine code in the user's cache folder.
+    pub fn new(limits: &Limits, trust: Trust) -> anyhow::Result<Self> {
+        let mut config = witgate_runtime::Config::default();
+        config.time_limit = Duration::from_millis(limits.policy_ms.into());
+        config.memory_limit = limits.policy_memory_bytes;
+        config.component_limit = limits.component_bytes;
+        config.cache_dir = cache_dir().map(|dir| dir.join("code"));
+        config.log = Some(Arc::new(|policy, line| {
+            tracing::info!("policy {policy} says: {}", printable(line))
+        }));
+        Ok(Self {
+            runtime: Runtime::new(config)?,
+            limits: *limits,
+            trust,
+            loaded: Mutex::default(),
+        })
+    }
+
+    /// Reads and loads a policy.
+    pub fn load(&self, policy: &PolicyRef) -> anyhow::Result<Policy> {
+        Ok(self.load_in(policy, Path::new(""), &mut Files::default())?.policy)
+    }
+
+    /// Loads a document or a component that was read already. The path only names it.
+    pub fn load_bytes(&self, bytes: &[u8], policy: &PolicyRef) -> anyhow::Result<Policy> {
+        Ok(self.start(bytes, &with_settings(policy, Path::new(""), &mut Files::default())?)?.policy)
+    }
+
+    /// The bytes at a path or an `oci://` reference.
+    pub fn read(&self, path: &str) -> anyhow::Result<Vec<u8>> {
+        self.read_in(path, Path::new(""), &mut Files::default())
+    }
+
+    pub(super) fn load_in(
+        &self,
+        policy: &PolicyRef,
+        base: &Path,
+        files: &mut Files,
+    ) -> anyhow::Result<Loaded> {
+        let bytes = self.read_in(&policy.path, base, files)?;
+        let key = (with_settings(policy, base, files)?, digest(&bytes));
+        if let Some((loaded, used)) = self.loaded.lock().get_mut(&key) {
+            *used = true;
+            return Ok(loaded.clone());
+        }
+        let loaded = self.start(&bytes, &key.0)?;
+        self.loaded.lock().insert(key, (loaded.clone(), true));
+        Ok(loaded)
+    }
+
+    /// Forgets the policies that were not asked for since the last sweep.
+    pub(super) fn sweep(&self) {
+        self.loaded.lock().retain(|_, (_, used)| std::mem::take(used));
+    }
+
+    fn read_in(&self, path: &str, base: &Path, files: &mut Files) -> anyhow::Result<Vec<u8>> {
+        let limit = self.limits.component_bytes.max(self.limits.document_bytes);
+        if !witgate_oci::is_reference(path) {
+            return files.read(&base.join(path), limit);
+        }
+        let cache = cache_dir()
+            .context("set XDG_CACHE_HOME or HOME, so that pulled policies can be kept")?;
+        let bytes = witgate_oci::pull(path, &self.trust, &cache.join("oci"), limit as u64)?;
+        files.note(path, &bytes);
+        Ok(bytes)
+    }
+
+    fn start(&self, bytes: &[u8], policy: &PolicyRef) -> anyhow::Result<Loaded> {
+        let path = &policy.path;
+        let mut options = Options::default().fallback_name(policy.stem());
+        if let Some(name) = &policy.name {
+            options = options.name(name);
+        }
+        if witgate_compiler::is_wasm(bytes) {
+            let options = options.settings(policy.settings.as_deref().unwrap_or("{}"));
+            return Ok(Loaded {
+                policy: self.runtime.load(bytes, options).context(path.clone())?,
+                document: false,
+            });
+        }
+        let limit = self.limits.document_bytes;
+        ensure!(
+            bytes.len() <= limit,
+            "{path} is larger than the limit of {limit} bytes (`document_bytes`)"
+        );
+        ensure!(policy.settings.is_none(), "{path} is a document, and only modules take settings");
+        let compiled = witgate_compiler::compile(bytes, path)
+            .map_err(|faults| anyhow!("{path} is not a valid policy\n{faults}"))?;
+        if !compiled.warnings().is_empty() {
+            tracing::warn!("{path} loads with warnings\n{}", compiled.warnings());
+        }
+        // All documents share the engine's machine code, and report the digest that `compile` would give.
+        let options =
+            options.settings(compiled.engine_settings()).digest(digest(&compiled.component()));
+        Ok(Loaded {
+            policy: self.runtime.load(witgate_compiler::ENGINE, options).context(path.clone())?,
+            document: true,
+        })
+    }
+}
+
+/// The reference with its settings file read.
+fn with_settings(policy: &PolicyRef, base: &Path, files: &mut Files) -> anyhow::Result<PolicyRef> {
+    let mut policy = policy.clone();
+    if let Some(file) = policy.settings_file.take() {
+        let settings = witgate_compiler::to_json(
+            &files.read(&base.join(&file), FILE_LIMIT)?,
+            &file.to_string_lossy(),
+        );
+        policy.settings =
+            Some(settings.map_err(|faults| anyhow!("{} is not valid\n{faults}", file.display()))?);
+    }
+    Ok(policy)
+}
+
+fn cache_dir() -> Option<PathBuf> {
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(
+        absolute("XDG_CACHE_HOME")
+            .or_else(|| Some(absolute("HOME")?.join(".cache")))?
+            .join("witgate"),
+    )
+}

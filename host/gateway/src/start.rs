@@ -1,0 +1,142 @@
+//! Starts a gateway, keeps it running, and stops it cleanly.
+
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use witgate_ledger::Heartbeat;
+
+use crate::gate::aside;
+use crate::gateway::Gateway;
+use crate::http::{self, Role};
+use crate::reload::{Reloader, Signal};
+use crate::{Config, Source, stdio, telemetry};
+
+/// Runs a gateway until its client, its server or a signal ends it, and gives the exit code.
+///
+/// Progress and faults are reported through `tracing`.
+pub fn run(source: Source) -> anyhow::Result<u8> {
+    let single = matches!(source, Source::Flags(_));
+    let (reloader, deployment, store) = Reloader::start(source, Config::open_store)?;
+    let gateway = Arc::new(Gateway::new(deployment, store, single)?);
+    let _traces: telemetry::Traces = telemetry::init();
+
+    let (reload, signals) = std::sync::mpsc::channel();
+    let watched = gateway.clone();
+    std::thread::Builder::new()
+        .name("witgate-reload".into())
+        .spawn(move || reloader.watch(&watched, &signals))?;
+
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let code = runtime.block_on(serve(&gateway, reload));
+    // Not waited for: a read of standard input cannot be interrupted.
+    runtime.shutdown_background();
+    gateway.shared.shadows.finish();
+    let _ = gateway.heartbeat.lock().withdraw(&*gateway.shared.store);
+    code
+}
+
+async fn serve(gateway: &Arc<Gateway>, reload: Sender<Signal>) -> anyhow::Result<u8> {
+    let deployment = gateway.deployment();
+    let config = &deployment.config;
+    tokio::spawn(signals(gateway.clone(), reload)?);
+    if let Some(address) = &config.admin {
+        let listener = http::bind(address).await?;
+        tracing::info!("admin on http://{}", listener.local_addr()?);
+        tokio::spawn(http::accept(listener, gateway.clone(), Role::Admin));
+    }
+    let Some(address) = &config.listen else {
+        let gate = gateway
+            .server_at("/mcp")
+            .and_then(|server| gateway.gate(&server))
+            .context("no server is configured")?;
+        tokio::spawn(beat(gateway.clone(), false));
+        return stdio::serve(gate, gateway.draining.clone()).await;
+    };
+
+    let listener = http::bind(address).await?;
+    let bound = listener.local_addr()?;
+    ensure!(
+        bound.ip().is_loopback() || !config.anonymous || config.allow_unauthenticated,
+        "{bound} is beyond loopback, and anyone who reaches it could call the server; \
+         pass --auth to ask for grant tokens, or --allow-unauthenticated"
+    );
+    let url = format!("{}://{bound}", if deployment.tls.is_some() { "https" } else { "http" });
+    drop(deployment);
+    // Each connection takes a descriptor, and the usual soft limit is 1024.
+    let descriptors = getrlimit(Resource::Nofile);
+    let wanted = descriptors
+        .maximum
+        .unwrap_or(u64::MAX)
+        .min(gateway.shared.limits.connections as u64 * 2 + 1024);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: descriptors.current.map(|now| now.max(wanted)), ..descriptors },
+    );
+
+    gateway.heartbeat.lock().listen = Some(url.clone());
+    publish(gateway.clone(), true).await;
+    tokio::spawn(beat(gateway.clone(), true));
+    let swept = gateway.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            swept.sessions.sweep().await;
+        }
+    });
+    tracing::info!("listening on {url}");
+    http::accept(listener, gateway.clone(), Role::Agents).await;
+    gateway.sessions.close().await;
+    Ok(0)
+}
+
+/// SIGHUP reloads. SIGTERM and SIGINT drain, and a second one exits at once.
+fn signals(
+    gateway: Arc<Gateway>,
+    reload: Sender<Signal>,
+) -> std::io::Result<impl Future<Output = ()>> {
+    let (mut hangup, mut terminate, mut interrupt) = (
+        signal(SignalKind::hangup())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => {
+                    let _ = reload.send(Signal);
+                    continue;
+                }
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if gateway.draining.is_cancelled() {
+                std::process::exit(1);
+            }
+            tracing::info!("draining");
+            gateway.draining.cancel();
+        }
+    })
+}
+
+/// Keeps what `witgate status` shows, and a listener's session key, alive in the ledger.
+async fn beat(gateway: Arc<Gateway>, listening: bool) {
+    loop {
+        let _ = tokio::time::timeout(Heartbeat::INTERVAL, gateway.beat.notified()).await;
+        publish(gateway.clone(), listening).await;
+    }
+}
+
+async fn publish(gateway: Arc<Gateway>, listening: bool) {
+    // A failure is tried again at the next beat, and metered calls report the ledger's state.
+    aside(false, move || {
+        let heartbeat = gateway.heartbeat.lock().clone();
+        let _ = heartbeat
+            .publish(&*gateway.shared.store)
+            .and_then(|()| if listening { gateway.keys.publish() } else { Ok(()) });
+    })
+    .await;
+}

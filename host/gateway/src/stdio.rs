@@ -1,0 +1,115 @@
+//! The gateway as a stdio server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use witgate_json::one_line;
+use witgate_runtime::Caller;
+
+use crate::config::seconds;
+use crate::gate::Gate;
+use crate::in_order::InOrder;
+use crate::relay::{Inbound, Origin, Relay, Shape, Sink};
+use crate::wire::{Bounded, Lines, Message, Sender, answer};
+
+/// How long answers are waited for after the client's last message. Clients kill what lingers.
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
+
+/// Serves one client until it or the server ends, and gives the exit code.
+pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::Result<u8> {
+    let session = format!("{:.16}", crate::random::token());
+    let caller = Caller::new(&gate.name, Caller::LOCAL).with_session(session);
+    let link = gate.upstream.load().connect().map_err(|failure| anyhow!(failure.why))?;
+    let relay = Arc::new(Relay::new(gate.clone(), Shape::Stdio, caller.clone()));
+    let (sink, messages) = mpsc::channel(64);
+    relay.stand(sink.clone());
+
+    let (done, gone) = (CancellationToken::new(), stop.child_token());
+    let writer = tokio::spawn(write(messages, done.clone(), gone.clone()));
+    let name = gate.name.clone();
+    let mut pump =
+        tokio::spawn(relay.attach(link, move |why| tracing::error!("server {name}: {why}")));
+    let mut jobs = InOrder::default();
+    let mut lines = Lines::new(tokio::io::stdin(), gate.shared.limits);
+    let reading = gone.run_until_cancelled(async {
+        while let Some(line) = lines.next().await {
+            jobs.run(take(relay.clone(), line, caller.clone(), sink.clone())).await;
+        }
+        jobs.finish().await;
+    });
+    let server_ended = tokio::select! {
+        _ = reading => None,
+        ended = &mut pump => Some(ended?),
+    };
+
+    let code = if let Some(code) = server_ended {
+        let _ = timeout(LAST_ANSWERS, jobs.finish()).await;
+        code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
+    } else {
+        let answered = async {
+            while relay.is_busy(false) && !writer.is_finished() {
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let _ =
+            timeout(LAST_ANSWERS.min(seconds(gate.shared.limits.drain_seconds)), answered).await;
+        relay.close();
+        // Bounded, since a client that reads nothing would hold the last answers for ever.
+        let _ = timeout(LAST_ANSWERS * 2, pump).await;
+        0
+    };
+    done.cancel();
+    let _ = timeout(LAST_ANSWERS, writer).await;
+    Ok(code)
+}
+
+async fn take(relay: Arc<Relay>, line: Bounded, caller: Caller, sink: Sink) {
+    let inbound = match line.parse(Sender::Client, &relay.gate.shared.limits) {
+        Ok(message) => {
+            relay
+                .inbound(message, Origin { caller: &caller, sink: Some(&sink), headers: None })
+                .await
+        }
+        Err(malformed) => {
+            relay.gate.report_refused(caller.grant(), &malformed);
+            Inbound::Refused(malformed)
+        }
+    };
+    let answer = match inbound {
+        Inbound::Forward(outbound) => return relay.send(outbound).await,
+        Inbound::Answer(answer) => answer,
+        Inbound::Refused(malformed) => answer::refused(&malformed),
+        Inbound::Nothing => return,
+    };
+    let _ = sink.send(Message::trusted(answer)).await;
+}
+
+/// Writes messages until `done` and none is left, or until the client is `gone`.
+async fn write(
+    mut messages: mpsc::Receiver<Message>,
+    done: CancellationToken,
+    gone: CancellationToken,
+) {
+    let mut stdout = tokio::io::stdout();
+    let mut batch = Vec::new();
+    loop {
+        tokio::select! {
+            biased;
+            1.. = messages.recv_many(&mut batch, 64) => {}
+            () = done.cancelled() => return,
+        }
+        let mut bytes = Vec::new();
+        for message in batch.drain(..) {
+            bytes.extend(one_line(message.text().trim_ascii()).as_bytes());
+            bytes.push(b'\n');
+        }
+        if stdout.write_all(&bytes).await.and(stdout.flush().await).is_err() {
+            return gone.cancel();
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Asks a server what it is and which tools it has, without calling any.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+use witgate_json::{Value, printable};
+
+use super::{Endpoint, Event, Failure, Link, Upstream};
+use crate::Limits;
+use crate::relay::{Outbound, Question, list_tools};
+use crate::wire::{Message, VERSION_KEY, answer};
+
+const HANDSHAKE_VERSION: &str = "2025-11-25";
+const STATELESS_VERSION: &str = "2026-07-28";
+const CLIENT: &str =
+    concat!(r#"{"name":"witgate","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+
+/// What a server said of itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The protocol version that was spoken.
+    pub protocol: String,
+    /// The result of `initialize` or `server/discover`, as JSON text.
+    pub hello: String,
+    /// Each tool's definition, as JSON text.
+    pub tools: Vec<String>,
+}
+
+/// Why a server could not be surveyed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProbeError {
+    /// It answered 401.
+    #[error("the server asks for credentials (HTTP 401)")]
+    Unauthorized {
+        /// Its `WWW-Authenticate` header.
+        challenge: Option<String>,
+    },
+    /// Anything else.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<Failure> for ProbeError {
+    fn from(failure: Failure) -> Self {
+        match failure.challenge {
+            Some(challenge) => {
+                Self::Unauthorized { challenge: Some(challenge).filter(|text| !text.is_empty()) }
+            }
+            None => Self::Failed(failure.why),
+        }
+    }
+}
+
+/// Surveys a server in whichever era it speaks, within `limit` for each, and leaves no process behind.
+pub async fn probe(endpoint: &Endpoint, limit: Duration) -> Result<Survey, ProbeError> {
+    let upstream =
+        Upstream::new(&endpoint.name(), (endpoint.clone(), None, None), Limits::default(), None);
+    let upstream = upstream.map_err(|error| ProbeError::Failed(format!("{error:#}")))?;
+    let mut first = None;
+    for stateless in [false, true] {
+        // A link of its own for each era, since some servers lock to the era of their first request.
+        let Link { sender, events } = upstream.connect()?;
+        let mut talk = Talk { sender, events: events.into(), answered: false.into() };
+        let surveyed = timeout(limit, talk.survey(stateless)).await;
+        let surveyed = surveyed.unwrap_or_else(|_| {
+            Err(Failure::new(format!("the server did not answer within {limit:?}")))
+        });
+        drop(talk.sender);
+        while !matches!(talk.events.get_mut().recv().await, None | Some(Event::Closed(..))) {}
+        match surveyed {
+            Ok(survey) => return Ok(survey),
+            Err(failure) if failure.challenge.is_some() || !talk.answered.into_inner() => {
+                return Err(first.unwrap_or(failure).into());
+            }
+            Err(failure) => first = first.or(Some(failure)),
+        }
+    }
+    Err(first.unwrap_or(Failure::new("the server speaks neither era")).into())
+}
+
+struct Talk {
+    sender: tokio::sync::mpsc::Sender<Outbound>,
+    events: tokio::sync::Mutex<tokio::sync::mpsc::Receiver<Event>>,
+    /// Whether the server is there at all, so that the other era is worth a try.
+    answered: std::sync::atomic::AtomicBool,
+}
+
+impl Talk {
+    async fn survey(&self, stateless: bool) -> Result<Survey, Failure> {
+        let meta = format!(
+            r#"{{"{VERSION_KEY}":"{STATELESS_VERSION}","io.modelcontextprotocol/clientCapabilities":{{}},"io.modelcontextprotocol/clientInfo":{CLIENT}}}"#
+        );
+        let hello = if stateless {
+            self.ask(Question::Discover, format!(r#"{{"_meta":{meta}}}"#)).await?
+        } else {
+            let params = format!(
+                r#"{{"protocolVersion":"{HANDSHAKE_VERSION}","capabilities":{{}},"clientInfo":{CLIENT}}}"#
+            );
+            let hello = self.ask(Question::Initialize, params).await?;
+            let _ = self.sender.send(Outbound::initialized()).await;
+            hello
+        };
+        let hello =
+            hello.result().ok_or_else(|| Failure::new("the server's greeting has no result"))?;
+        let protocol = hello
+            .get("protocolVersion")
+            .and_then(Value::as_str)
+            .unwrap_or(STATELESS_VERSION.into());
+        let tools =
+            list_tools(stateless.then_some(&meta), |params| self.ask(Question::ListTools, params))
+                .await;
+        let tools = match tools {
+            Err(_)
+                if hello
+                    .get("capabilities")
+                    .is_some_and(|offered| offered.get("tools").is_none()) =>
+            {
+                Vec::new()
+            }
+            tools => tools?,
+        };
+        Ok(Survey { protocol: protocol.into(), hello: hello.text().into(), tools })
+    }
+
+    async fn ask(&self, question: Question, params: String) -> Result<Message, Failure> {
+        let id = witgate_json::quote(&crate::random::token());
+        let _ = self.sender.send(Outbound::question(question, &id, &params)).await;
+        let mut events = self.events.lock().await;
+        let heard = || self.answered.store(true, std::sync::atomic::Ordering::Relaxed);
+        loop {
+            match events.recv().await {
+                Some(Event::Message(message)) if message.method().is_some() => {
+                    if let Some(id) = message.id() {
+                        let _ = self
+                            .sender
+                            .send(Outbound::declined(id.text(), answer::METHOD_NOT_FOUND))
+                            .await;
+                    }
+                }
+                Some(Event::Message(message))
+                    if message.id().is_none_or(|answered| answered.text() == id) =>
+                {
+                    heard();
+                    let Some(error) = message.error() else { return Ok(message) };
+                    let said = error.get("message").and_then(Value::as_str).unwrap_or_default();
+                    return Err(Failure::new(format!(
+                        "the server refused `{}`: {:.300}",
+                        question.method(),
+                        printable(&said)
+                    )));
+                }
+                Some(Event::Malformed(malformed)) if malformed.id.is_some() => {
+                    return Err(Failure::malformed(&malformed));
+                }
+                Some(Event::Failed(_, failure)) => {
+                    if !failure.unsent {
+                        heard();
+                    }
+                    return Err(failure);
+                }
+                Some(Event::Closed(why, _)) => return Err(Failure::new(why)),
+                None => return Err(Failure::new("the server is gone")),
+                Some(_) => {}
+            }
+        }
+    }
+}

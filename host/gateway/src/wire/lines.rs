@@ -1,0 +1,40 @@
+//! The framing of stdio: one message a line.
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+
+use super::Bounded;
+use crate::Limits;
+
+pub(crate) struct Lines<R> {
+    reader: BufReader<R>,
+    line: Bounded,
+    limits: Limits,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    pub(crate) fn new(reader: R, limits: Limits) -> Self {
+        Self {
+            reader: BufReader::with_capacity(64 << 10, reader),
+            line: Bounded::default(),
+            limits,
+        }
+    }
+
+    /// The next line that is not blank, or `None` at the end. Dropping this future loses nothing.
+    pub(crate) async fn next(&mut self) -> Option<Bounded> {
+        loop {
+            let buffer = self.reader.fill_buf().await.unwrap_or_default();
+            let (ended, end) = (buffer.is_empty(), memchr::memchr(b'\n', buffer));
+            let part = end.and_then(|end| buffer.get(..end)).unwrap_or(buffer);
+            self.line.push(part, &self.limits);
+            let used = part.len() + usize::from(end.is_some());
+            self.reader.consume(used);
+            if ended || end.is_some() {
+                let line = std::mem::take(&mut self.line);
+                if ended || !line.is_blank() {
+                    return Some(line).filter(|line| !line.is_blank());
+                }
+            }
+        }
+    }
+}

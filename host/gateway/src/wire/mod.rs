@@ -1,0 +1,12 @@
+//! Bytes to messages and back.
+
+pub(crate) mod answer;
+mod lines;
+mod message;
+pub(crate) mod mirror;
+mod salvage;
+pub(crate) mod sse;
+
+pub(crate) use lines::Lines;
+pub(crate) use message::{Malformed, Message, Sender, VERSION_KEY};
+pub(crate) use salvage::Bounded;

@@ -1,0 +1,89 @@
+//! Finds the id in a message that cannot be used, so that its request fails now and not by timeout.
+
+use witgate_json::{Kind, Value};
+
+use super::answer::INVALID_REQUEST;
+use super::{Malformed, Message, Sender};
+use crate::Limits;
+
+/// How much of each end of an oversize message is kept. SDKs put the id first or last.
+const EDGE: usize = 2048;
+
+/// The id of the client's request that this text is, or answers.
+pub(super) fn id(head: &str, tail: &str, sender: Sender) -> Option<String> {
+    let (mut ids, mut asks, mut answers) = (Vec::new(), false, false);
+    for (key, value) in Value::trusted(head.trim_start_matches('\u{feff}')).members() {
+        match &*key {
+            "id" => ids.push(value.text()),
+            "method" | "params" => asks = true,
+            "result" | "error" => answers = true,
+            _ => {}
+        }
+    }
+    // Each direction has its own ids, so one from the other direction would fail the wrong request.
+    if !(if sender == Sender::Client { asks } else { answers }) {
+        return None;
+    }
+    let id = match ids.as_slice() {
+        [id] => id,
+        [] => last_id(if tail.is_empty() { head } else { tail })?,
+        _ => return None,
+    };
+    let id = witgate_json::parse(id).ok()?;
+    matches!(id.kind(), Kind::String | Kind::Number).then(|| id.text().into())
+}
+
+fn last_id(tail: &str) -> Option<&str> {
+    let members = Value::trusted(tail).text().strip_suffix('}')?;
+    members.rsplit_once(r#""id":"#)?.1.split(',').next()
+}
+
+/// Collects a message's bytes. Past the limit it keeps only the two ends.
+#[derive(Debug, Default)]
+pub(crate) struct Bounded {
+    bytes: Vec<u8>,
+    tail: Option<Vec<u8>>,
+}
+
+impl Bounded {
+    pub(crate) fn push(&mut self, chunk: &[u8], limits: &Limits) {
+        if self.tail.is_none() && self.bytes.len() + chunk.len() <= limits.message_bytes {
+            return self.bytes.extend_from_slice(chunk);
+        }
+        let last = |bytes: &[u8]| {
+            bytes.get(bytes.len().saturating_sub(EDGE)..).unwrap_or_default().to_vec()
+        };
+        let tail = self.tail.take().unwrap_or_else(|| last(&self.bytes));
+        self.tail = Some(last(&[tail, last(chunk)].concat()));
+        self.bytes.extend(chunk.iter().take(EDGE.saturating_sub(self.bytes.len())));
+        self.bytes.truncate(EDGE);
+        self.bytes.shrink_to(EDGE);
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.tail.is_some()
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        !self.is_over() && self.bytes.iter().all(u8::is_ascii_whitespace)
+    }
+
+    /// The bytes, or only the first of them if there were too many.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(crate) fn parse(self, sender: Sender, limits: &Limits) -> Result<Message, Malformed> {
+        let Some(tail) = self.tail else { return Message::parse(self.bytes, sender, limits) };
+        let id = id(&String::from_utf8_lossy(&self.bytes), &String::from_utf8_lossy(&tail), sender);
+        Err(Malformed { id, ..Self::too_large(limits) })
+    }
+
+    pub(crate) fn too_large(limits: &Limits) -> Malformed {
+        let why = format!(
+            "it is larger than the limit of {} bytes (`message_bytes`)",
+            limits.message_bytes
+        );
+        Malformed::new(INVALID_REQUEST, "size", why)
+    }
+}
