@@ -51,7 +51,7 @@ impl Secret {
             }
         };
         let text = read.map_err(|problem| AuthError::Setting(format!("{origin} {problem}")))?;
-        match text.trim_start_matches('\u{feff}').trim_end() {
+        match text.trim_start_matches('\u{feff}').trim() {
             "" => Err(AuthError::Setting(format!("{origin} is empty"))),
             value => Ok(format!("{}{value}", self.prefix)),
         }

@@ -127,8 +127,13 @@ impl StoreError {
     }
 }
 
+/// The agent reads this one, and has no business knowing where the ledger is.
 impl From<StoreError> for LedgerError {
     fn from(error: StoreError) -> Self {
-        Self::Unavailable(error.to_string())
+        Self::Unavailable(match error {
+            StoreError::Unavailable { cause, .. } => cause,
+            StoreError::Format { problem, .. } => format!("it {problem}"),
+            other => other.to_string(),
+        })
     }
 }

@@ -16,7 +16,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     let forms: [Vec<u8>; 6] = [
         "tok en".into(),
-        "tok en\n\n".into(),
+        "\n tok en\n\n".into(),
         "\u{feff}tok en \r\n".into(),
         utf16("\u{feff}tok en\r\n", u16::to_le_bytes),
         utf16("\u{feff}tok en\r\n", u16::to_be_bytes),

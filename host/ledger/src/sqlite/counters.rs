@@ -16,13 +16,16 @@ struct Row {
     expiry_ms: u64,
 }
 
+/// A row and a tally for each entry of a step.
+type Loaded = (Vec<Row>, Vec<Tally>);
+
 /// SQLite's integers are signed. Nothing stored here reaches 2^63.
 pub(super) fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
 /// A damaged tally fails its own step, and not the others in the transaction.
-fn load(db: &Connection, step: &Step) -> Result<Result<(Vec<Row>, Vec<Tally>), StoreError>> {
+fn load(db: &Connection, step: &Step) -> Result<Result<Loaded, StoreError>> {
     let mut select = db.prepare_cached("SELECT id, tally FROM counters WHERE key = ?")?;
     let (mut rows, mut tallies) = (Vec::new(), Vec::new());
     for entry in &step.entries {

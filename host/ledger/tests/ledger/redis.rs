@@ -50,7 +50,9 @@ fn a_store_opens_while_redis_is_down_and_works_once_it_is_up() {
     let Some(mut redis) = Redis::start() else { return };
     redis.kill();
     let store = open_with(&redis.url(), &patient()).unwrap();
-    assert!(refusal(&*store).contains(&redis.url()));
+    assert!(store.ping().unwrap_err().to_string().contains(&redis.url()));
+    let for_the_agent = refusal(&*store);
+    assert!(for_the_agent.contains("refused") && !for_the_agent.contains("127.0.0.1"));
     redis.restart();
     assert!(spend(&*store, &calls(), T0, 1, 1));
 }
