@@ -85,13 +85,21 @@ impl Lock {
     pub fn parse(bytes: &[u8]) -> Result<Self, LockError> {
         let text = witgate_compiler::decode_text(bytes)
             .map_err(|error| LockError::Syntax(error.to_string()))?;
-        let root = DEFINITION.depth(256).parse(&text).map_err(|error| {
-            let line = text.bytes().take(error.offset).filter(|&byte| byte == b'\n').count() + 1;
-            LockError::Syntax(format!("line {line}: {error}"))
-        })?;
+        let relaxed;
+        let root = match DEFINITION.depth(256).parse(&text) {
+            Ok(root) => root,
+            // A person may have left a comment or a trailing comma in it.
+            Err(error) => {
+                let line = text.bytes().take(error.offset).filter(|&it| it == b'\n').count() + 1;
+                let json =
+                    witgate_compiler::to_json(bytes, "").ok().filter(|it| it.starts_with('{'));
+                relaxed = json.ok_or_else(|| LockError::Syntax(format!("line {line}: {error}")))?;
+                Value::trusted(&relaxed)
+            }
+        };
         let missing = |key| LockError::Shape(format!("`{key}` is missing"));
         let version = canonical(root.get("version").ok_or_else(|| missing("version"))?);
-        if version != VERSION {
+        if version.trim_matches('"') != VERSION {
             return Err(LockError::Version(printable(&version).into_owned()));
         }
         if let Some((key, _)) = root.members().find(|(key, _)| key != "version" && key != "servers")

@@ -11,6 +11,8 @@ use crate::words::words;
 /// A few references can spell billions of paths, so the walk is bounded. It goes level by level,
 /// and what it leaves out is the deepest.
 const MOST_SCHEMAS: usize = 10_000;
+/// Bytes copied and members looked at, since one large schema can be referred to many times.
+const MOST_WORK: usize = 4 << 20;
 const LONGEST_PATH: usize = 1024;
 
 /// One thing that a call may pass.
@@ -90,16 +92,20 @@ struct Walk<'a> {
     queue: VecDeque<Visit<'a>>,
     by_path: HashMap<String, usize>,
     found: Parameters,
+    work: usize,
 }
 
 pub(crate) fn parameters(root: &Value) -> Parameters {
     let first = Visit { schema: root, owner: None, arrays: 0, trail: None };
     let found = Parameters { list: Vec::new(), partial: false };
-    let mut walk = Walk { root, queue: [first].into(), by_path: HashMap::new(), found };
+    let mut walk = Walk { root, queue: [first].into(), by_path: HashMap::new(), found, work: 0 };
     for _ in 0..MOST_SCHEMAS {
         let Some(visit) = walk.queue.pop_front() else { break };
         walk.describe(&visit);
         walk.descend(&visit);
+        if walk.work > MOST_WORK {
+            break;
+        }
     }
     walk.found.partial |= !walk.queue.is_empty();
     for parameter in walk.found.list.iter_mut().filter(|parameter| parameter.kind.is_empty()) {
@@ -116,6 +122,11 @@ impl<'a> Walk<'a> {
             return;
         };
         let schema = visit.schema;
+        let choices = schema.get("enum").or_else(|| schema.get("const"));
+        let copied =
+            ["description", "format", "contentMediaType", "type"].map(|key| schema.get(key));
+        let copied = copied.into_iter().chain([choices]).flat_map(each);
+        self.work += copied.map(|value| 16 + value.as_str().map_or(0, str::len)).sum::<usize>();
         let text = |key| schema.get(key).and_then(Value::as_str);
         if parameter.description.is_empty() {
             text("description").unwrap_or_default().clone_into(&mut parameter.description);
@@ -123,9 +134,8 @@ impl<'a> Walk<'a> {
         if let Some(format) = text("format").or_else(|| text("contentMediaType")) {
             format.clone_into(&mut parameter.format);
         }
-        let choices = schema.get("enum").or_else(|| schema.get("const"));
         let listed = each(choices).filter_map(Value::as_str).map(str::to_owned);
-        parameter.choices.extend(listed.take(MOST_SCHEMAS.saturating_sub(parameter.choices.len())));
+        parameter.choices.extend(listed);
         for kind in each(schema.get("type")).filter_map(Value::as_str).take(8) {
             let typed_items = schema.get("items").is_some_and(|items| {
                 ["type", "$ref", "anyOf", "oneOf"].iter().any(|key| items.get(key).is_some())
@@ -145,6 +155,7 @@ impl<'a> Walk<'a> {
     fn descend(&mut self, visit: &Visit<'a>) {
         let Some(schema) = visit.schema.as_object() else { return };
         for (keyword, value) in schema {
+            self.work += keyword.len() + each(Some(value)).count() + members(value).count();
             match keyword.as_str() {
                 "$ref" | "$dynamicRef" => self.follow(visit, value),
                 "anyOf" | "oneOf" | "allOf" | "then" | "else" => {
@@ -188,9 +199,9 @@ impl<'a> Walk<'a> {
 
     /// Only references into the same schema are followed: a scan fetches nothing.
     fn follow(&mut self, visit: &Visit<'a>, reference: &Value) {
-        let Some(target) = reference.as_str().and_then(|text| resolve(self.root, text)) else {
-            return;
-        };
+        let reference = reference.as_str().unwrap_or_default();
+        self.work += reference.len() + if reference.starts_with("#/") { 0 } else { MOST_SCHEMAS };
+        let Some(target) = resolve(self.root, reference) else { return };
         let mut trail = std::iter::successors(visit.trail.as_deref(), |step| step.1.as_deref());
         if std::ptr::eq(target, self.root) || trail.any(|step| std::ptr::eq(step.0, target)) {
             if let Some(parameter) = visit.owner.and_then(|at| self.found.list.get_mut(at)) {
@@ -215,6 +226,7 @@ impl<'a> Walk<'a> {
             }
             _ => path.extend([if depth == 0 { "" } else { "." }, key.unwrap_or("*")]),
         }
+        self.work += path.len();
         let list = &mut self.found.list;
         if path.len() > LONGEST_PATH || list.len() >= MOST_SCHEMAS {
             self.found.partial = true;
@@ -239,7 +251,8 @@ fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     let fragment = reference.strip_prefix('#').unwrap_or(reference);
     let decoded = || url::form_urlencoded::parse(fragment.as_bytes()).next().map(|pair| pair.0);
     root.pointer(fragment).or_else(|| root.pointer(&decoded()?)).or_else(|| {
-        let defined = ["$defs", "definitions"].into_iter().filter_map(|key| root.get(key));
+        let holders = ["$defs", "definitions"].into_iter().filter(|_| !fragment.starts_with('/'));
+        let defined = holders.filter_map(|key| root.get(key));
         defined.flat_map(members).map(|(_, schema)| schema).take(MOST_SCHEMAS).find(|schema| {
             ["$anchor", "$dynamicAnchor", "$id"]
                 .iter()

@@ -207,7 +207,9 @@ fn a_pin_changes_with_any_field_and_not_with_spelling() {
     folder.witgate(0, "pin --lock lock.json --tools s.json --yes");
     let text = folder.read("lock.json");
     assert!(text.contains("\n        \"description\": \"x\\u200b\",\n"), "{text}");
-    let lock = Lock::parse(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes()).unwrap();
+    let lock =
+        Lock::parse(format!("\u{feff}// reviewed\r\n{}", text.replace('\n', "\r\n")).as_bytes())
+            .unwrap();
     let respelled = r#"{"inputSchema": {"maximum": 9007199254740993, "type": "object"}, "description": "\u0078\u200b", "name": "a"}"#;
     assert_eq!(lock.check("s", "a", respelled), PinState::Pinned);
     for (old, new) in [

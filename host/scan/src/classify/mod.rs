@@ -16,6 +16,9 @@ use crate::Category::{self, Destructive, Other, Read, Write};
 use crate::parameters::Parameter;
 use crate::words::{is_invisible, words};
 
+/// Each word of a name is weighed against the others, and no client shows a name this long.
+const MOST_NAME_WORDS: usize = 256;
+
 /// One piece of evidence.
 struct Finding {
     category: Category,
@@ -44,7 +47,8 @@ pub(crate) fn classify(
     parameters: &[Parameter],
     annotations: Option<&Value>,
 ) -> Rating {
-    let name_words = words(name);
+    let mut name_words = words(name);
+    name_words.truncate(MOST_NAME_WORDS);
     let mut name = name::unglue(&name_words);
     join_phrases(&mut name);
     let mut lower = description.to_lowercase();

@@ -85,6 +85,26 @@ fn references_that_multiply_are_cut_short_and_said_to_be() {
 }
 
 #[test]
+fn one_large_schema_referred_to_many_times_is_not_copied_without_bound() {
+    let large = json!({"description": "x".repeat(100_000), "enum": vec!["y"; 10_000]});
+    let properties = (0..5000).map(|key| (key.to_string(), json!({"$ref": "#/$defs/large"})));
+    let schema =
+        json!({"properties": properties.collect::<Map<_, _>>(), "$defs": {"large": large}});
+    let tool = rate(json!({"name": "get", "inputSchema": schema}));
+    assert!(tool.parameters.iter().filter(|it| !it.choices.is_empty()).count() < 50);
+    assert!(tool.signals[0].evidence.contains("not examined"));
+}
+
+#[test]
+fn a_long_chain_of_references_is_followed_to_its_end() {
+    let links =
+        (0..9000).map(|at| (at.to_string(), json!({"$ref": format!("#/$defs/{}", at + 1)})));
+    let links = links.chain([("9000".to_owned(), json!({"properties": {"url": {}}}))]);
+    let schema = json!({"$ref": "#/$defs/0", "$defs": links.collect::<Map<_, _>>()});
+    assert_eq!(found(schema), [(Url, "url".to_owned())]);
+}
+
+#[test]
 fn bulk_and_admin_operations_are_signalled() {
     assert_eq!(kinds(described("delete_all_shelves", "")), [Bulk]);
     assert_eq!(kinds(described("assign_role", "")), [Admin]);
