@@ -2,7 +2,16 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import ERAS, HANDSHAKE  # noqa: E402
 from support.lab import Lab  # noqa: E402
+
+PAIRINGS = [
+    {"client": client, "server": server, "era": era}
+    for client in ("stdio", "http")
+    for server in ("stdio", "http", "sse")
+    for era in ERAS
+    if server != "sse" or era == HANDSHAKE
+]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,3 +35,14 @@ def lab(tmp_path):
     lab = Lab(tmp_path)
     yield lab
     lab.close()
+
+
+@pytest.fixture(params=PAIRINGS, ids=lambda pairing: "-".join(pairing.values()))
+def pairing(request):
+    """Each client transport, server transport and era in turn, as arguments for `lab.rig`."""
+    return request.param
+
+
+@pytest.fixture(params=ERAS)
+def era(request):
+    return request.param

@@ -157,7 +157,8 @@ class HttpClient(Client):
         return self.reply(message["id"])
 
     def notify(self, method, params=None):
-        return super().notify(method, params).wait()
+        response = super().notify(method, params).wait()
+        assert response.status == 202, f"HTTP {response.status}: {response.body}"
 
     def get(self, headers=None):
         return self.http("GET", None, {"Accept": "text/event-stream", **(headers or {})}).started()

@@ -138,6 +138,9 @@ class HttpMock(Mock):
             channel.respond(404)
         elif request.verb == "DELETE":
             self.sessions.pop(session, None)
+            for stream in self.listeners:
+                if stream.headers["Mcp-Session-Id"] == session:
+                    stream.channel.end()
             channel.respond(200)
         elif request.verb == "GET":
             self.on.get("GET", self._stand)(request)

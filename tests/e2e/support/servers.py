@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 from .programs import TOOLS, need
 from .waiting import accepts, free_port, wait_until
@@ -54,7 +55,11 @@ class Service:
             assert self.process.poll() is None, log.read_text()
             return accepts(self.port)
 
-        wait_until(ready, log.read_text)
+        try:
+            wait_until(ready, log.read_text)
+        except BaseException:
+            self.stop()
+            raise
 
     def stop(self):
         self.process.kill()
@@ -72,3 +77,15 @@ class Redis(Service):
             folder,
         )
         self.url = f"redis://127.0.0.1:{self.port}"
+
+
+def conformance_environment():
+    """What Python needs to import the conformance suite's server."""
+    return {"PYTHONPATH": need(TOOLS / "conformance-server")}
+
+
+def conformance_service(folder, arguments):
+    """`arguments` are Python's, as a function of the port."""
+    return Service(
+        lambda port: [sys.executable, *arguments(port)], folder, conformance_environment()
+    )

@@ -1,0 +1,58 @@
+"""The official clients. Each lists the tools, makes the given calls, and reports as JSON would."""
+
+import asyncio
+import json
+import os
+import subprocess
+
+from .client import STATELESS
+from .programs import ROOT, TOOLS, need
+from .waiting import DEADLINE
+
+
+def python_client(target, folder, **options):
+    """`target` is a URL or a command."""
+    import mcp  # It takes a second to import, and most tests do without.
+
+    if not isinstance(target, str):
+        command, *args = map(str, target)
+        target = mcp.StdioServerParameters(command=command, args=args, env=os.environ, cwd=folder)
+    return mcp.Client(target, read_timeout_seconds=DEADLINE, **options)
+
+
+def _python(target, calls, folder, negotiate):
+    async def drive():
+        async with python_client(target, folder, mode="auto" if negotiate else "legacy") as client:
+            tools = [tool.name for tool in (await client.list_tools()).tools]
+            results = [await client.call_tool(name, arguments) for name, arguments in calls]
+            return {
+                "tools": tools,
+                "results": [r.model_dump(by_alias=True, exclude_none=True) for r in results],
+                "stateless": client.protocol_version == STATELESS,
+            }
+
+    return asyncio.run(drive())
+
+
+def _typescript(target, calls, folder, negotiate, major):
+    where = {"url": target} if isinstance(target, str) else {"command": list(map(str, target))}
+    done = subprocess.run(
+        [need("node"), ROOT / "tests/e2e/clients/drive.mjs"],
+        input=json.dumps({"major": major, "negotiate": negotiate, "calls": calls, **where}),
+        env={**os.environ, "NODE_PATH": need(TOOLS / "node/node_modules")},
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=3 * DEADLINE,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+# Those that negotiate use the stateless era wherever the server has it.
+CLIENTS = {
+    "python": lambda *plan: _python(*plan, negotiate=False),
+    "python-negotiating": lambda *plan: _python(*plan, negotiate=True),
+    "typescript-1": lambda *plan: _typescript(*plan, negotiate=False, major=1),
+    "typescript-2-negotiating": lambda *plan: _typescript(*plan, negotiate=True, major=2),
+}
