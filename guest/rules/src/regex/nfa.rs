@@ -12,11 +12,28 @@ pub(super) struct Simulation<'a> {
     reached: Vec<u64>,
     round: u64,
     pending: Vec<u32>,
+    /// Whether a match could start with each byte.
+    openers: [bool; 256],
 }
 
 impl<'a> Simulation<'a> {
     pub(super) fn new(states: &'a [State]) -> Self {
-        Self { states, reached: vec![0; states.len()], round: 0, pending: Vec::new() }
+        let (mut reached, mut pending, mut openers) =
+            (vec![0; states.len()], vec![0], [false; 256]);
+        while let Some(state) = pending.pop() {
+            let fresh =
+                reached.get_mut(state as usize).is_some_and(|it| std::mem::replace(it, 1) == 0);
+            match states.get(state as usize).filter(|_| fresh) {
+                Some(State::Fork(ways)) => pending.extend(ways),
+                Some(State::Look(_, next)) => pending.push(*next),
+                Some(State::Match) => openers.fill(true),
+                Some(State::Bytes(ranges)) => ranges.iter().for_each(|&(low, high, _)| {
+                    openers.get_mut(low.into()..=high.into()).unwrap_or_default().fill(true);
+                }),
+                None => {}
+            }
+        }
+        Self { states, reached, round: 1, pending, openers }
     }
 
     /// The leftmost match from `from` on, or with `any` the first one noticed.
@@ -24,8 +41,12 @@ impl<'a> Simulation<'a> {
         // Threads are kept in order of preference.
         let (mut threads, mut next) = (Vec::new(), Vec::new());
         let (mut found, mut at) = (None, from);
-        self.round += 1;
         while at <= text.len() {
+            if found.is_none() && threads.is_empty() {
+                let idle = |byte: &&u8| self.openers.get(usize::from(**byte)) == Some(&false);
+                at += text.iter().skip(at).take_while(idle).count();
+                self.round += 1;
+            }
             if found.is_none() {
                 self.spread((0, at), text, at, &mut threads);
             } else if any || threads.is_empty() {

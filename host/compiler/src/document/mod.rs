@@ -106,6 +106,7 @@ impl Reader<'_> {
             if key.is_empty() {
                 self.report.reject(span, "a tool's name is empty", "name the tool");
             }
+            self.warn_of_unseen_characters(key, span);
             self.places.insert(key.clone(), self.drafts.len());
             self.entry(key, &format!("/tools/{key}"), node, default_allow);
         }

@@ -1,6 +1,6 @@
 //! Reads one value of an expected type. Each reader reports what is wrong and returns nothing.
 
-use witgate_json::Number;
+use witgate_json::{Number, printable};
 
 use super::Reader;
 use crate::diagnostics::{Span, suggest};
@@ -135,7 +135,23 @@ impl Reader<'_> {
     /// A list of tools or patterns.
     pub(super) fn names<'n>(&mut self, node: &'n Node, what: &str) -> Vec<(&'n str, &'n Span)> {
         let items = self.list(node, what).unwrap_or_default().iter();
-        items.filter_map(|item| Some((self.name(item, "a tool's name")?, &item.span))).collect()
+        let read = items.filter_map(|item| {
+            let name = self.name(item, "a tool's name")?;
+            self.warn_of_unseen_characters(name, &item.span);
+            Some((name, &item.span))
+        });
+        read.collect()
+    }
+
+    /// A rule under a name that only looks like its tool's would never apply.
+    pub(super) fn warn_of_unseen_characters(&mut self, name: &str, span: &Span) {
+        let odd =
+            |it: char| (it.is_whitespace() && it != ' ') || ('\u{300}'..='\u{36f}').contains(&it);
+        if name.trim() != name || name.contains(odd) || printable(name) != name {
+            let title =
+                format!("the name \"{}\" has characters that do not show", name.escape_default());
+            self.report.warn(span, &title, "it must equal the server's, byte for byte");
+        }
     }
 
     pub(super) fn boolean(&mut self, node: &Node, what: &str) -> Option<bool> {

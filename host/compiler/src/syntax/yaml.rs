@@ -59,11 +59,13 @@ impl<'a> Reader<'a> {
         let info = error.info();
         let fix = match () {
             () if line.contains('\t') || after.starts_with('\t') => "indent with spaces, not tabs",
+            () if after.starts_with("```") => "remove the Markdown fence",
             () if info.contains("escape") => "put a regular expression in single quotes",
             () if info.contains("alias") || info.contains("anchor") => {
                 "put text that starts with `*` or `&` in quotes"
             }
             () if info.contains("quote") => "is a closing quote missing, here or above?",
+            () if self.source.contains('\u{a0}') => "the file has no-break spaces; use plain ones",
             () => "check the indentation, quotes and brackets, here and above",
         };
         Broken::new(at..at, format!("invalid YAML: {info}"), fix)
@@ -84,6 +86,9 @@ impl<'a> Reader<'a> {
                 if flow && value.split_whitespace().any(comment) {
                     let fix = "a comment starts with `#`; text like this goes in quotes";
                     return Err(Broken::new(span, "YAML has no `//` or `/*` comments", fix));
+                }
+                if value.starts_with(['“', '‘']) && value.ends_with(['”', '’']) {
+                    return Err(Broken::new(span, "curly quotes", "use straight quotes"));
                 }
                 plain(&value)
             }

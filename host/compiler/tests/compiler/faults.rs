@@ -165,6 +165,8 @@ fn a_rule_that_does_less_than_it_seems_to_is_warned_of() {
     for (entries, cause) in [
         ("t: {action: allow, when: {args.q: ^SELECT}}", "allowed too"),
         ("'*': {action: allow}", "admits no unlisted tool"),
+        ("'drop ': {action: deny}", "do not show"),
+        ("t: {not_after: [cafe\u{301}]}", r"cafe\u{301}"),
         ("t: {not_after: [raed]}", "never allows `raed`"),
         ("t: {set: {args.dry_run: yes}}", "text, not a boolean"),
         ("t: {conditions: [{path: args.p, op: glob, value: '*.{a,b}'}]}", "stand for themselves"),

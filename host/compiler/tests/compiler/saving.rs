@@ -120,6 +120,8 @@ fn what_could_be_misread_is_refused() {
         ("a: !include b", "unsupported YAML tag"),
         ("a: &a [*a]", "alias"),
         ("hide: [*_file]", "in quotes"),
+        ("hide: [“drop”]", "curly quotes"),
+        ("```yaml\na: 1\n```", "Markdown fence"),
         ("[a]: 1", "a key must be text"),
         ("{a: [ // note\n b]}", "no `//`"),
         (r#"{"a": 1,000}"#, "expected a key"),
