@@ -15,6 +15,8 @@ use crate::fetch::{ServerMetadata, endpoint};
 
 /// After a failure, callers get the same error for this long, which spares the issuer.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A server that rejects every token gets this many at once, then one for each [`RETRY_AFTER`].
+const REJECTION_BURST: u32 = 10;
 
 /// Gets and renews the OAuth access token for one upstream.
 pub struct Credentials {
@@ -36,6 +38,8 @@ struct Cached {
 #[derive(Default)]
 struct Renewal {
     failure: Option<(Instant, String)>,
+    /// When the tokens issued after rejections will all have been paid off.
+    rested: Option<Instant>,
 }
 
 impl Credentials {
@@ -108,7 +112,14 @@ impl Shared {
         if let Some((_, error)) = renewal.failure.as_ref().filter(|f| f.0.elapsed() < RETRY_AFTER) {
             return Err(AuthError::Unavailable(error.clone()));
         }
-        let spent = self.cached.lock().as_ref().map(|cached| cached.token.value.clone());
+        let (spent, rejected) =
+            self.cached.lock().as_ref().map(|c| (c.token.value.clone(), c.rejected)).unzip();
+        let now = Instant::now();
+        let rested = renewal.rested.map_or(now, |rested| rested.max(now)) + RETRY_AFTER;
+        let rested = Some(rested).filter(|_| rejected == Some(true));
+        if rested.is_some_and(|rested| rested > now + RETRY_AFTER * REJECTION_BURST) {
+            return Err(AuthError::Unavailable("the server keeps rejecting new tokens".into()));
+        }
         let renewed = match self.upstream.flow {
             Flow::ClientCredentials => client_credentials(&self.upstream).await,
             Flow::Login => signed_in::token(&self.upstream, spent.as_deref()).await,
@@ -120,6 +131,7 @@ impl Shared {
                 renewal.failure = Some((Instant::now(), error.to_string()));
             }
         })?;
+        renewal.rested = rested.or(renewal.rested);
         let value = token.value.clone();
         *self.cached.lock() = Some(Cached { token, rejected: false });
         Ok(value)

@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use witgate_auth::{AuthError, Credentials};
 use witgate_ledger::Store;
 
-use crate::eventually;
 use crate::issuer::{Issuer, http, merged};
+use crate::{eventually, soon};
 
 pub fn credentials(
     config: Value,
@@ -59,6 +59,21 @@ async fn many_callers_share_one_token_until_it_is_rejected() {
         "grant_type": "client_credentials", "scope": "a b", "resource": "https://billing.example/mcp",
     });
     assert_eq!(json!(request.form), form);
+}
+
+#[tokio::test]
+async fn a_server_that_rejects_every_token_cannot_flood_the_issuer() {
+    let (_issuer, credentials) = machine(3600, json!({})).await;
+    let error = soon(async {
+        loop {
+            match credentials.bearer().await {
+                Ok(token) => credentials.rejected(&token),
+                Err(error) => return error,
+            }
+        }
+    });
+    assert_eq!(error.await.to_string(), "the server keeps rejecting new tokens");
+    eventually(async || credentials.bearer().await.is_ok()).await;
 }
 
 #[tokio::test]
