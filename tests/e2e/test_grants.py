@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import STATELESS, decision, said, text, wait_until
+from support import STATELESS, decision, said, text, wait_until, witgate
 from support.client import META
 from support.policies import ONLY_ECHO, allowing, budget
 from support.team import Team, status_of_call, token_in
@@ -206,3 +206,24 @@ def test_one_grant_cannot_take_all_the_children(lab):
         team.client("alice")
     assert text(team.client("bob").call("echo")) == "{}"
     wait_until(lambda: len(team.mock.children) == 3, "three children")
+
+
+def test_a_token_that_is_revoked_while_its_request_arrives_is_refused(lab):
+    team = Team(lab, ONLY_ECHO, "http")
+    alice = team.client("alice")
+    body = json.dumps(alice.call_message("echo")).encode()
+    response = alice.http("POST", body[:-1], {"Content-Length": str(len(body))})
+    text(alice.call("echo", {"before": "revocation"}))
+    team.grant("revoke", "alice")
+    response.write(body[-1:])
+    assert response.wait().status == 401
+    assert len(team.mock.calls) == 1
+
+
+def test_run_asks_for_tokens_when_told_to(lab):
+    rig = lab.rig(ONLY_ECHO, "http", flags=["--auth", "--name", "bank"], open=False)
+    assert status_of_call(rig.client) == 401
+    rig.client.token = token_in(witgate("grant", "create", "alice", "--server", "bank").stdout)
+    rig.client.open()
+    rig.refused("wipe")
+    assert {entry["grant"] for entry in lab.audit("call", 2)} == {"alice"}

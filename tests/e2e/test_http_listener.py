@@ -4,12 +4,13 @@ import contextlib
 import gzip
 import json
 import socket
+import threading
 import zlib
 from urllib.parse import urlsplit
 
 import pytest
 
-from support import DEADLINE, STATELESS, decision, fetch, text, tool, wait_until, witgate
+from support import DEADLINE, STATELESS, decision, fetch, said, text, tool, wait_until, witgate
 from support.policies import ONLY_ECHO, allowing
 
 
@@ -39,7 +40,8 @@ def read_to_end(connection):
 def head(rig, *fields):
     lines = ["POST /mcp HTTP/1.1", "Host: 127.0.0.1", "Content-Type: application/json"]
     lines += ["Accept: application/json, text/event-stream", "Connection: close"]
-    return "\r\n".join([*lines, f"Mcp-Session-Id: {rig.client.session}", *fields, "", ""]).encode()
+    lines += [f"Mcp-Session-Id: {rig.client.session}"] if rig.client.session else []
+    return "\r\n".join([*lines, *fields, "", ""]).encode()
 
 
 @pytest.fixture(params=["stdio", "http"])
@@ -249,3 +251,45 @@ def test_listening_beyond_loopback_without_authentication_takes_a_flag(lab):
     refused = witgate("run", *flags, status=None, timeout=DEADLINE)
     assert refused.returncode in (1, 2)
     assert "--allow-unauthenticated" in refused.stderr and "listening on" not in refused.stderr
+
+
+@pytest.mark.parametrize("version", ["2024-11-05", "2025-03-26", "2025-06-18"])
+def test_an_older_client_needs_no_version_header(lab, server, version):
+    rig = lab.rig(ONLY_ECHO, "http", server, version, open=False)
+    rig.client.headers = {"MCP-Protocol-Version": None}
+    assert rig.client.open().hello["result"]["protocolVersion"] == version
+    assert_turned_away(rig, rig.client.send([marked(rig)]), 400)
+    assert rig.refused("wipe")["rule"] == "(default deny)"
+
+
+def test_connections_are_bounded_and_one_that_closes_frees_its_place(lab):
+    rig = lab.rig(ONLY_ECHO, "http", era=STATELESS, flags=["--limit", "connections=4"])
+    idle = [connect(rig) for _ in range(4)]
+    response = rig.client.send(marked(rig)).wait()
+    assert response.status == 503 and b"connections" in response.body
+    for connection in idle:
+        connection.close()
+    wait_until(lambda: rig.client.send(marked(rig)).wait().status == 200, "a free place")
+    assert len(rig.mock.calls) == 1
+
+
+def test_a_client_that_reads_nothing_does_not_stall_those_who_share_its_child(lab):
+    rig = lab.rig(allowing("pay"), "http", era=STATELESS)
+    flooding = threading.Event()
+
+    def flood(call):
+        for step in range(1000):
+            progress = {"progressToken": call.meta["progressToken"], "progress": step}
+            call.notify("notifications/progress", progress | {"message": "a" * 30_000})
+            if step == 100:
+                flooding.set()
+        return said("done")
+
+    rig.mock.on["pay"] = flood
+    body = json.dumps(rig.client.call_message("pay", _meta={"progressToken": 1})).encode()
+    fields = [f"MCP-Protocol-Version: {STATELESS}", "Mcp-Method: tools/call", "Mcp-Name: pay"]
+    with connect(rig) as deaf:
+        deaf.sendall(head(rig, *fields, f"Content-Length: {len(body)}") + body)
+        wait_until(flooding.is_set, "the flood")
+        for _ in range(200):
+            rig.still_works()

@@ -140,3 +140,13 @@ def test_the_redis_password_reaches_no_log_or_client(lab):
     assert rig.refused("pay")["rule"] == "(ledger)"
     rig.gateway.stop()
     assert "hush" not in rig.gateway.stderr + lab.audit_file.read_text() + rig.client.seen.decode()
+
+
+def test_a_gateway_starts_while_redis_is_down_and_finds_it_later(lab):
+    redis = lab.redis()
+    redis.stop()
+    rig = lab.rig(budget(1), flags=["--state", redis.url])
+    assert rig.refused("pay")["rule"] == "(ledger)"
+    redis.start()
+    wait_until(lambda: not decision(rig.client.call("pay")), "Redis to be used")
+    assert rig.refused("pay")["rule"] == LIMIT

@@ -85,6 +85,10 @@ class Response:
         if self._client:
             self.messages.append(self._client._deliver(data))
 
+    def write(self, data):
+        """Sends the rest of a body that was shorter than its `Content-Length`."""
+        self._socket.sendall(data)
+
     def started(self):
         wait_until(lambda: self.status or self.ended, "the response's head")
         return self
