@@ -45,6 +45,9 @@ pub struct Run {
         help_heading = "Server"
     )]
     headers: Vec<String>,
+    /// A header for it whose value is in the environment variable of the same name
+    #[arg(long, value_name = "NAME", conflicts_with = "command", help_heading = "Server")]
+    header_env: Vec<String>,
     /// `sse` is the old HTTP+SSE [default: sse if the URL ends in /sse]
     #[arg(long, value_parser = ["http", "sse"], conflicts_with = "command", help_heading = "Server")]
     transport: Option<String>,
@@ -106,6 +109,11 @@ impl Run {
                 .split_once(':')
                 .ok_or_else(|| Usage("--header takes 'Name: value'".into()))?;
             server.headers.insert(name.trim().into(), Secret::literal(value.trim()));
+        }
+        for name in self.header_env {
+            let value = std::env::var(&name)
+                .map_err(|_| Usage(format!("--header-env: the variable {name} is not set")))?;
+            server.headers.insert(name, Secret::literal(value));
         }
         server.command = self.command;
         server.inherit_env = true;

@@ -25,6 +25,8 @@ pub(crate) struct Gateway {
     pub(crate) keys: SessionKeys,
     pub(crate) draining: CancellationToken,
     pub(crate) heartbeat: Mutex<Heartbeat>,
+    /// Marked whenever a deployment has been put in force.
+    pub(crate) swapped: tokio::sync::watch::Sender<()>,
     /// Asks for the heartbeat to be published now.
     pub(crate) beat: tokio::sync::Notify,
 }
@@ -57,6 +59,7 @@ impl Gateway {
             draining: CancellationToken::new(),
             heartbeat: Mutex::new(Heartbeat::new()),
             beat: Default::default(),
+            swapped: Default::default(),
         };
         gateway.install(&gateway.deployment(), "start");
         Ok(gateway)
@@ -97,13 +100,19 @@ impl Gateway {
             tracing::warn!("the change to `{key}` takes effect at the next start");
         }
         self.install(&deployment, "swap");
+        self.swapped.send_replace(());
         self.shared.metrics.swap();
         tracing::info!("reloaded");
     }
 
     pub(crate) fn report_failed_reload(&self, why: &str) {
-        // Later lines quote the file.
-        let summary = why.lines().next().unwrap_or_default();
+        // Without the lines that quote the file, since settings can hold secrets.
+        let quotes = |line: &&str| {
+            line.split_once('|').is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok())
+        };
+        let words = why.lines().filter(|line| !quotes(line)).flat_map(str::split_whitespace);
+        let words = words.filter(|word| !word.trim_matches(['|', '^', '-', '>']).is_empty());
+        let summary = &Vec::from_iter(words.take(100)).join(" ");
         self.shared.audit.note(Line::new("reload_failed").text("reason", summary));
         self.shared.metrics.failed_reload();
         self.heartbeat.lock().last_error = Some(summary.into());

@@ -54,6 +54,11 @@ impl Rules {
         self.grants.get(grant).unwrap_or(&self.everyone)
     }
 
+    /// Whether this grant is kept from resources, prompts and unknown methods. One with no policy is.
+    pub(crate) fn only_tools(&self, grant: &str) -> bool {
+        self.tools_only || self.guard(grant).chain.policies().is_empty()
+    }
+
     /// Every policy in force, with the grant that it was added for.
     pub(crate) fn status(&self) -> Vec<PolicyStatus> {
         let status = |policy: &Policy, grant: Option<&String>, shadow| {

@@ -51,18 +51,36 @@ impl Visit {
 
     /// Resolves when the token stops being good. A `standing` stream also ends with its server or the gateway.
     pub(super) fn cut(&self, standing: bool) -> impl Future<Output = ()> + Send + use<> {
-        let (token, draining, retired) =
-            (self.token.clone(), self.gateway.draining.clone(), self.gate.retired.clone());
+        let (token, gateway, retired) =
+            (self.token.clone(), self.gateway.clone(), self.gate.retired.clone());
         async move {
             let revoked = async {
-                match &token {
-                    Some((authenticator, identity)) => authenticator.ended(identity).await,
-                    None => std::future::pending().await,
+                let mut swaps = gateway.swapped.subscribe();
+                loop {
+                    // A reload can close the gateway to callers without a token, or change whom it trusts.
+                    let admitted = match (&token, &*gateway.deployment()) {
+                        (None, deployment) => deployment.access.open,
+                        (Some((used, identity)), Deployment { authenticator, .. }) => {
+                            identity.claims.is_none()
+                                || authenticator.as_ref().is_some_and(|now| Arc::ptr_eq(now, used))
+                        }
+                    };
+                    let ended = async {
+                        match &token {
+                            _ if !admitted => {}
+                            Some((authenticator, identity)) => authenticator.ended(identity).await,
+                            None => std::future::pending().await,
+                        }
+                    };
+                    tokio::select! {
+                        () = ended => return,
+                        _ = swaps.changed() => {}
+                    }
                 }
             };
             tokio::select! {
                 () = revoked => {}
-                () = draining.cancelled(), if standing => {}
+                () = gateway.draining.cancelled(), if standing => {}
                 () = retired.cancelled(), if standing => {}
             }
         }

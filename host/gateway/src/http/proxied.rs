@@ -220,10 +220,11 @@ impl Exchange {
         let limit = visit.gate.shared.limits.call_seconds;
         let patience = if standing || endless { seconds(u32::MAX) } else { seconds(limit) };
         let deadline = Instant::now() + patience;
+        self.relay.share_alias(&self.server_id);
         let mut answer = match timeout_at(deadline, http.post(outbound, headers)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(failure)) => return self.failed(StatusCode::OK, failure).await,
-            Err(_) => return self.failed(StatusCode::OK, Failure::timeout(limit)).await,
+            Err(_) => return self.failed(StatusCode::OK, self.give_up()).await,
         };
         let status = status_of(&answer);
         if answer.body.is_stream() && status.is_success() {
@@ -245,7 +246,7 @@ impl Exchange {
                 self.failed(failing, Failure::malformed(&malformed)).await
             }
             Ok(_) => self.failed(failing, answer.failure()).await,
-            Err(_) => self.failed(failing, Failure::timeout(limit)).await,
+            Err(_) => self.failed(failing, self.give_up()).await,
         };
         dressed(response, visit, &answer.headers)
     }
@@ -258,6 +259,11 @@ impl Exchange {
         )?;
         self.settled = true;
         self.relay.outbound(own).await
+    }
+
+    fn give_up(&self) -> Failure {
+        self.relay.call_off(&self.server_id);
+        Failure::timeout(self.relay.gate.shared.limits.call_seconds)
     }
 
     async fn fail(&mut self, failure: Failure) -> String {
@@ -318,9 +324,7 @@ impl Exchange {
                         .fail(Failure::new("the server ended its response without an answer"))
                         .await,
                 ),
-                Err(_) => sse::encode(
-                    &self.fail(Failure::timeout(self.relay.gate.shared.limits.call_seconds)).await,
-                ),
+                Err(_) => sse::encode(&self.fail(self.give_up()).await),
             };
             let _ = events.send(event).await;
         }

@@ -204,13 +204,8 @@ impl Relay {
         deferred: &Deferred,
         reply: String,
     ) -> Option<String> {
-        let reviewer = match &deferred.review {
-            Review::Needless => return None,
-            Review::By(reviewer) => reviewer.clone(),
-            Review::Impossible => {
-                let why = "The policy versions that allowed the call are not in force here, so they cannot review its reply.";
-                return Some(Stop::Withhold.reply(&Refusal::new(Refusal::FAULT, why)));
-            }
+        let Some(reviewer) = deferred.reviewer() else {
+            return self.review_interim(deferred, reply).await;
         };
         let (store, key, ttl) = (
             self.gate.shared.store.clone(),
@@ -221,6 +216,22 @@ impl Relay {
         let counts = !deferred.counted.swap(true, Ordering::AcqRel)
             && aside(false, first_anywhere).await.unwrap_or(true);
         self.gate.review(reviewer, reply, counts).await
+    }
+
+    /// The same for anything that comes before the final reply, and is charged nothing.
+    pub(super) async fn review_interim(
+        &self,
+        deferred: &Deferred,
+        reply: String,
+    ) -> Option<String> {
+        match &deferred.review {
+            Review::Needless => None,
+            Review::By(reviewer) => self.gate.review(reviewer.clone(), reply, false).await,
+            Review::Impossible => {
+                let why = "The policy versions that allowed the call are not in force here, so they cannot review its reply.";
+                Some(Stop::Withhold.reply(&Refusal::new(Refusal::FAULT, why)))
+            }
+        }
     }
 
     /// Makes a reviewed request known to other replicas, because its stream broke and may be resumed.

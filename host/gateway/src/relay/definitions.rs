@@ -11,7 +11,7 @@ use witgate_json::{Kind, Value, printable};
 use super::{Origin, Outbound, Question, Relay, Shape, as_answer, ids};
 use crate::config::seconds;
 use crate::upstream::Failure;
-use crate::wire::{Message, mirror};
+use crate::wire::{Message, mirror, object};
 
 /// The most bytes of definitions that are kept of one server, and the most pages that are followed.
 const BYTES_LIMIT: usize = 64 << 20;
@@ -91,18 +91,9 @@ impl Relay {
 
         // The question is put in the client's own era, with its own capabilities.
         let meta = request.version().and(request.param(&["_meta"])).map(|meta| {
-            let own = meta.members().filter(|(key, _)| {
+            object(meta.members().filter(|(key, _)| {
                 key.starts_with("io.modelcontextprotocol/") && !key.ends_with("/logLevel")
-            });
-            format!(
-                "{{{}}}",
-                Vec::from_iter(own.map(|(key, value)| format!(
-                    "{}:{}",
-                    witgate_json::quote(&key),
-                    value.text()
-                )))
-                .join(",")
-            )
+            }))
         });
         let mut fresh = Known { changes, listed: Some(Instant::now()), ..Known::default() };
         for definition in list_tools(meta.as_ref(), |params| {

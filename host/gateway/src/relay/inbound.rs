@@ -5,7 +5,7 @@ use witgate_json::Value;
 use super::table::Expect;
 use super::{Inbound, Origin, Outbound, Relay, Shape};
 use crate::wire::answer::{self, METHOD_NOT_FOUND};
-use crate::wire::{Malformed, Message};
+use crate::wire::{Malformed, Message, object};
 
 /// What `tools_only` lets through, besides calls, tasks and responses.
 const TOOL_METHODS: [&str; 10] = [
@@ -32,13 +32,11 @@ impl Relay {
                 return self.task_request(message, origin).await;
             }
             Some("tasks/list") => Expect::Tasks,
-            Some(method)
-                if self.gate.rules.load().tools_only && !TOOL_METHODS.contains(&method) =>
-            {
+            Some(method) if !TOOL_METHODS.contains(&method) && self.only_tools() => {
                 return self.not_for_tools(&message, origin);
             }
             Some("notifications/cancelled") if message.id().is_none() => {
-                return self.cancel(message);
+                return self.cancel_anywhere(message).await;
             }
             Some(method) if message.id().is_none() => {
                 self.table.lock().initialized |= method == "notifications/initialized";
@@ -76,8 +74,15 @@ impl Relay {
         Inbound::Refused(Malformed { id: message.id().map(|id| id.text().into()), ..malformed })
     }
 
+    pub(super) fn only_tools(&self) -> bool {
+        self.gate.rules.load().only_tools(self.owner.grant())
+    }
+
     fn not_for_tools(&self, message: &Message, origin: Origin<'_>) -> Inbound {
-        let why = "this gateway passes only tools (`tools_only`)";
+        let why = match self.gate.rules.load().tools_only {
+            true => "this gateway passes only tools (`tools_only`)",
+            false => "no policy applies to this caller",
+        };
         match self.refuse(origin, message, Malformed::new(METHOD_NOT_FOUND, "method", why)) {
             Inbound::Refused(refused) if refused.id.is_some() => {
                 Inbound::Answer(answer::refused(&refused))
@@ -89,15 +94,22 @@ impl Relay {
     fn listen(&self, mut message: Message, origin: Origin<'_>) -> Inbound {
         let tools = message.param(&["notifications", "toolsListChanged"]).and_then(Value::as_bool)
             == Some(true);
-        if self.gate.rules.load().tools_only {
+        if self.only_tools() {
             let asked = message.param(&["notifications"]).into_iter().flat_map(Value::members);
             let kept = asked.filter(|(key, _)| key == "toolsListChanged" || key == "taskIds");
-            let kept =
-                Vec::from_iter(kept.map(|(key, value)| format!(r#""{key}":{}"#, value.text())))
-                    .join(",");
-            message = message.with(&["params", "notifications"], &format!("{{{kept}}}"));
+            message = message.with(&["params", "notifications"], &object(kept));
         }
         self.request(message, origin, Expect::Listen { tools, acknowledged: false }, false)
+    }
+
+    /// Cancels a request that may have gone through another replica, under an alias.
+    async fn cancel_anywhere(&self, mut message: Message) -> Inbound {
+        if let Some(id) = message.param(&["requestId"])
+            && let Some(alias) = self.alias_elsewhere(id).await
+        {
+            message = message.with(&["params", "requestId"], &alias);
+        }
+        self.cancel(message)
     }
 
     fn cancel(&self, message: Message) -> Inbound {

@@ -12,7 +12,7 @@ use super::{Delivery, Outbound, Question, Relay, Shape};
 use crate::config::seconds;
 use crate::in_order::InOrder;
 use crate::upstream::{Event, Failure, Link};
-use crate::wire::Message;
+use crate::wire::{Message, mirror};
 
 /// How often deadlines are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -98,8 +98,15 @@ impl Relay {
 
     /// Tells the server, without waiting, that nobody wants the answer to a request.
     pub(crate) fn call_off(&self, server_id: &str) {
-        let _ =
-            self.table.lock().link.as_ref().map(|link| link.try_send(Outbound::cancel(server_id)));
+        let (notice, upstream) = (Outbound::cancel(server_id), self.gate.upstream.load());
+        if let (Shape::Proxied(Some(session)), Some(http)) =
+            (&self.shape, upstream.streamable().cloned())
+        {
+            let headers = http::HeaderMap::from_iter([(mirror::SESSION, session.clone())]);
+            tokio::spawn(timeout(STALL, async move { http.post(&notice, headers).await }));
+        } else if let Some(link) = &self.table.lock().link {
+            let _ = link.try_send(notice);
+        }
     }
 
     /// Fails the requests whose time is up.

@@ -74,7 +74,7 @@ impl Relay {
             return greeting;
         };
         let has_tools = offered.get("tools").is_some_and(|tools| tools.kind() == Kind::Object);
-        if self.gate.rules.load().tools_only {
+        if self.only_tools() {
             let without = |text: String, key| without_member(Value::trusted(&text), key);
             let kept = ["resources", "prompts", "completions"]
                 .into_iter()

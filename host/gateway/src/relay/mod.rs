@@ -3,6 +3,7 @@
 //! [`Relay::inbound`] takes each of the client's messages and [`Relay::outbound`] each of the
 //! server's. Transports only frame what those give them.
 
+mod aliases;
 mod call;
 mod deferred;
 mod definitions;

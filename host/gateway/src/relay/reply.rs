@@ -59,28 +59,15 @@ impl Relay {
     /// The response to a call: its final reply, a task to ask after, or a request for input.
     async fn reply(&self, response: Message, reviewer: Arc<Reviewer>, stateless: bool) -> Message {
         let result = response.result();
-        let task = result.and_then(tasks::created);
-        if let Some(task) = task {
-            let call = Deferred::new(
-                String::new(),
-                reviewer.parts().1.caller().grant(),
-                Some(reviewer.clone()),
-                0,
-            );
-            self.bind_task(task, &call, stateless).await;
+        if result.and_then(tasks::created).is_some() {
+            let grant = reviewer.parts().1.caller().grant();
+            let call = Deferred::new(String::new(), grant, Some(reviewer.clone()), 0);
+            return self.task_created(response, &call, stateless).await;
         }
-        let holds_output = result.is_some_and(|result| {
-            result.get("content").or(result.get("structuredContent")).is_some()
-        });
-        if !reviewer.wants_reply() || task.is_some() && !holds_output {
-            return if reviewer.reviews() {
-                tasks::without_status_text(response, "result")
-            } else {
-                response
-            };
+        if !reviewer.wants_reply() {
+            return response;
         }
-        let kind = result.and_then(|result| result.get("resultType")?.as_str());
-        let is_final = task.is_none() && kind.is_none_or(|kind| kind != "input_required");
+        let is_final = is_final(&response);
         let reviewed = self.gate.review(reviewer, reply_of(response.root()), is_final).await;
         replace(response, reviewed, stateless)
     }
@@ -91,10 +78,13 @@ impl Relay {
         deferred: &Deferred,
         stateless: bool,
     ) -> Message {
-        if let Some(task) = response.result().and_then(tasks::created) {
-            self.bind_task(task, deferred, stateless).await;
+        if response.result().and_then(tasks::created).is_some() {
+            return self.task_created(response, deferred, stateless).await;
         }
-        let reviewed = self.review_deferred(deferred, reply_of(response.root())).await;
+        let reviewed = match is_final(&response) {
+            true => self.review_deferred(deferred, reply_of(response.root())).await,
+            false => self.review_interim(deferred, reply_of(response.root())).await,
+        };
         replace(response, reviewed, stateless)
     }
 
@@ -121,10 +111,13 @@ impl Relay {
             // Whatever needed review was given an alias.
             let restored = response.with(&["id"], &ids::client_id(id)?);
             self.deferred_reply(restored, &*self.unpark(id.text()).await, false).await
-        } else if let Some(task) = response.result().and_then(tasks::created) {
-            self.bind_task(task, &Deferred::new(String::new(), self.owner.grant(), None, 0), false)
-                .await;
-            response
+        } else if response.result().and_then(tasks::created).is_some() {
+            self.task_created(
+                response,
+                &Deferred::new(String::new(), self.owner.grant(), None, 0),
+                false,
+            )
+            .await
         } else if response.result().is_some_and(|result| result.get("tasks").is_some()) {
             self.filter_tasks(response, &self.owner, false).await
         } else if response.result().is_some_and(|result| result.get("content").is_none()) {
@@ -142,6 +135,11 @@ pub(super) fn reply_of(holder: Value<'_>) -> String {
         Some(error) => [r#"{"error":"#, error.text(), "}"].concat(),
         None => [r#"{"result":"#, holder.get("result").map_or("null", Value::text), "}"].concat(),
     }
+}
+
+fn is_final(response: &Message) -> bool {
+    let kind = response.result().and_then(|result| result.get("resultType")?.as_str());
+    kind.is_none_or(|kind| kind != "input_required")
 }
 
 fn replace(response: Message, reviewed: Option<String>, stateless: bool) -> Message {

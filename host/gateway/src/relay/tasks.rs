@@ -9,10 +9,23 @@ use super::deferred::Deferred;
 use super::reply::reply_of;
 use super::table::Expect;
 use super::{Inbound, Origin, Relay};
-use crate::wire::answer::{self, INVALID_PARAMS, SUBSCRIPTION_KEY};
-use crate::wire::{Malformed, Message};
+use crate::wire::answer::{self, INVALID_PARAMS, METHOD_NOT_FOUND, SUBSCRIPTION_KEY};
+use crate::wire::{Malformed, Message, object};
 
 const DAY_MS: u64 = 86_400_000;
+
+/// The members of a task that hold no text of the tool's.
+const STRUCTURE: [&str; 9] = [
+    "taskId",
+    "status",
+    "createdAt",
+    "lastUpdatedAt",
+    "ttl",
+    "ttlMs",
+    "pollInterval",
+    "pollIntervalMs",
+    "resultType",
+];
 
 /// The task in a call's result, in either era's form.
 pub(super) fn created(result: Value<'_>) -> Option<Value<'_>> {
@@ -21,29 +34,30 @@ pub(super) fn created(result: Value<'_>) -> Option<Value<'_>> {
     result.get("task").or(is_task.then_some(result)).filter(|task| task.get("taskId").is_some())
 }
 
-/// A message without the free text of the task in its member `holder`, which no policy reviews.
-pub(super) fn without_status_text(message: Message, holder: &str) -> Message {
-    let nested = message.root().at(&[holder, "task", "statusMessage"]).is_some();
-    let path: &[&str] = if nested { &[holder, "task"] } else { &[holder] };
-    match message.root().at(path).filter(|task| task.get("statusMessage").is_some()) {
-        Some(task) => message.with(path, &without_member(task, "statusMessage")),
-        None => message,
-    }
-}
-
 impl Relay {
-    /// Task ids need only be unique within a session, where there is one.
+    /// Task ids need only be unique within a session, or within the child that a grant has to itself.
     fn task_key(&self, task: Value<'_>, stateless: bool) -> Option<String> {
-        let session = self.owner.session().filter(|_| !stateless);
-        Some(self.deferral_key("task", session, &task.get("taskId")?.as_str()?))
+        let child = (!self.is_proxied()).then(|| self.owner.grant());
+        let scope = self.owner.session().filter(|_| !stateless).or(child);
+        Some(self.deferral_key("task", scope, &task.get("taskId")?.as_str()?))
     }
 
-    pub(super) async fn bind_task(&self, task: Value<'_>, call: &Deferred, stateless: bool) {
-        let Some(key) = self.task_key(task, stateless) else { return };
-        let lifetime =
-            task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.text().parse().ok());
-        let ttl_ms = lifetime.unwrap_or(7 * DAY_MS).clamp(DAY_MS / 24, 30 * DAY_MS);
-        self.defer(key.clone(), Arc::new(call.moved(key, ttl_ms))).await;
+    /// Binds the task in a call's response to that call, and gives what the client may have of it.
+    pub(super) async fn task_created(
+        &self,
+        response: Message,
+        call: &Deferred,
+        stateless: bool,
+    ) -> Message {
+        if let Some(task) = response.result().and_then(created)
+            && let Some(key) = self.task_key(task, stateless)
+        {
+            let lifetime =
+                task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.text().parse().ok());
+            let ttl_ms = lifetime.unwrap_or(7 * DAY_MS).clamp(DAY_MS / 24, 30 * DAY_MS);
+            self.defer(key.clone(), Arc::new(call.moved(key, ttl_ms))).await;
+        }
+        self.task_state(response, "result", call).await
     }
 
     /// The call behind a task, if the task is this caller's.
@@ -68,8 +82,18 @@ impl Relay {
         let params = request.params().unwrap_or(Value::trusted("{}"));
         let Some(task) = self.own_task(params, origin.caller, request.version().is_some()).await
         else {
-            let unknown =
-                Malformed::new(INVALID_PARAMS, "task", "no such task was created by this caller");
+            let unknown = match request.version().and(request.method()) {
+                Some("tasks/result") => Malformed::new(
+                    METHOD_NOT_FOUND,
+                    "task",
+                    "the stateless era has no `tasks/result`",
+                ),
+                _ => Malformed::new(
+                    INVALID_PARAMS,
+                    "task",
+                    "no such task was created by this caller",
+                ),
+            };
             self.gate.report_refused(origin.caller.grant(), &unknown);
             return Inbound::Answer(answer::error(
                 request.id().map(Value::text),
@@ -111,8 +135,35 @@ impl Relay {
             );
             amended = Some(message.with(&[holder], &state));
         }
-        let message = amended.unwrap_or(message);
-        if task.is_reviewed() { without_status_text(message, holder) } else { message }
+        let message =
+            self.review_remarks(amended.unwrap_or(message), &[holder, "task"], task).await;
+        self.review_remarks(message, &[holder], task).await
+    }
+
+    /// Has all that a task says before its reply reviewed too: its status text, its requests for
+    /// input and its `_meta`. What a policy withholds or leaves out is removed.
+    async fn review_remarks(&self, message: Message, path: &[&str], task: &Deferred) -> Message {
+        let Some(state) = message.root().at(path).filter(|_| task.is_reviewed()) else {
+            return message;
+        };
+        let (structure, remarks): (Vec<_>, Vec<_>) = state.members().partition(|(key, _)| {
+            STRUCTURE.contains(&&**key)
+                || path.len() == 1 && matches!(&**key, "task" | "result" | "error")
+        });
+        if remarks.is_empty() {
+            return message;
+        }
+        let interim = format!(r#"{{"result":{}}}"#, object(remarks.iter().cloned()));
+        let Some(reviewed) = self.review_interim(task, interim).await else { return message };
+        let reviewed = Value::trusted(&reviewed).get("result").into_iter().flat_map(Value::members);
+        let kept = reviewed.filter(|(key, _)| remarks.iter().any(|(remark, _)| remark == key));
+        let amended = message.with(path, &object(structure.into_iter().chain(kept)));
+        match message.param(&["_meta", SUBSCRIPTION_KEY]) {
+            Some(subscription) => {
+                amended.with(&["params", "_meta", SUBSCRIPTION_KEY], subscription.text())
+            }
+            None => amended,
+        }
     }
 
     /// A notification of a task's state, unless the task is someone else's.
@@ -139,11 +190,12 @@ impl Relay {
         let mut kept = Vec::new();
         for task in tasks.elements() {
             let Some(own) = self.own_task(task, caller, stateless).await else { continue };
-            let unreviewed =
-                ["result", "error", "statusMessage"].into_iter().filter(|_| own.is_reviewed());
-            kept.push(unreviewed.fold(task.text().to_owned(), |text, key| {
-                without_member(Value::trusted(&text), key)
-            }));
+
+            kept.push(if own.is_reviewed() {
+                object(task.members().filter(|(key, _)| STRUCTURE.contains(&&**key)))
+            } else {
+                task.text().into()
+            });
         }
         page.with(&["result", "tasks"], &format!("[{}]", kept.join(",")))
     }

@@ -94,7 +94,8 @@ impl Loader {
         }
         let cache = cache_dir()
             .context("set XDG_CACHE_HOME or HOME, so that pulled policies can be kept")?;
-        let bytes = witgate_oci::pull(path, &self.trust, &cache.join("oci"), limit as u64)?;
+        let bytes = witgate_oci::pull(path, &self.trust, &cache.join("oci"), limit as u64)
+            .context(path.to_owned())?;
         files.note(path, &bytes);
         Ok(bytes)
     }

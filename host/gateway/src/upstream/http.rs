@@ -6,9 +6,7 @@ use std::pin::Pin;
 use async_compression::tokio::bufread::{GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use http::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, WWW_AUTHENTICATE,
-};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::redirect::{Attempt, Policy};
 use tokio_util::io::{ReaderStream, StreamReader};
@@ -107,41 +105,31 @@ impl HttpUpstream {
     ) -> Result<Answer, Failure> {
         headers.extend(self.remote.headers.clone());
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let mut request = self.client.request(method, url.clone()).headers(headers);
-        let mut token = None;
-        if let Some(credentials) = &self.credentials {
-            let bearer = credentials.bearer().await;
-            let bearer = bearer.map_err(|error| {
-                Failure::unsent(format!("cannot sign in to the server: {error}"))
+        let request = || {
+            let request = self.client.request(method.clone(), url.clone()).headers(headers.clone());
+            body.clone().into_iter().fold(request, reqwest::RequestBuilder::body)
+        };
+        let Some(credentials) = &self.credentials else {
+            return Answer::new(request().send().await.map_err(unreachable)?, self.limits);
+        };
+        // A 401 comes before the request is looked at, so a new token may try again. The first new
+        // one can be another replica's that has died since; the second is fresh.
+        let mut unsent = true;
+        for _ in 0..3 {
+            let token = credentials.bearer().await.map_err(|error| Failure {
+                unsent,
+                ..Failure::new(format!("cannot sign in to the server: {error}"))
             })?;
-            request = request.bearer_auth(&bearer);
-            token = Some((credentials, bearer));
-        }
-        if let Some(body) = body {
-            request = request.body(body);
-        }
-        let again = token.as_ref().and_then(|_| request.try_clone()?.build().ok());
-        let mut response = request.send().await.map_err(unreachable)?;
-
-        // A 401 comes before the request is looked at, so a fresh token may have one more try.
-        if let (StatusCode::UNAUTHORIZED, Some((credentials, stale)), Some(mut again)) =
-            (response.status(), token, again)
-        {
-            credentials.rejected(&stale);
-            let fresh = credentials.bearer().await.ok().filter(|fresh| *fresh != stale);
-            if let Some(Ok(mut fresh)) =
-                fresh.map(|fresh| HeaderValue::try_from(format!("Bearer {fresh}")))
-            {
-                fresh.set_sensitive(true);
-                again.headers_mut().insert(AUTHORIZATION, fresh);
-                response = self
-                    .client
-                    .execute(again)
-                    .await
-                    .map_err(|error| Failure::new(unreachable(error).why))?;
+            let response = request().bearer_auth(&token).send().await.map_err(unreachable);
+            let response = response
+                .map_err(|failure| Failure { unsent: unsent && failure.unsent, ..failure })?;
+            if response.status() != StatusCode::UNAUTHORIZED {
+                return Answer::new(response, self.limits);
             }
+            credentials.rejected(&token);
+            unsent = false;
         }
-        Answer::new(response, self.limits)
+        Err(Failure::new("cannot sign in to the server: it refuses even a new token (HTTP 401)"))
     }
 }
 

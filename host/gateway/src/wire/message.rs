@@ -1,5 +1,6 @@
 //! One JSON-RPC message, checked once and kept as text.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use witgate_json::{Fault, Kind, Parser, Value, fold, folds_to_same, splice, with_member};
@@ -150,6 +151,9 @@ impl Message {
             // Some servers write both, one as null.
             return match (self.result(), self.error()) {
                 (Some(_), Some(_)) => invalid("ambiguous", "it has both `result` and `error`"),
+                (_, Some(error)) if error.kind() != Kind::Object => {
+                    invalid("envelope", "`error` is not an object")
+                }
                 (None, None) if self.result.is_none() => {
                     invalid("envelope", "it has no `method`, `result` or `error`")
                 }
@@ -271,4 +275,11 @@ fn skeleton(method: &str) -> impl Iterator<Item = char> {
     fold(method)
         .take_while(|character| *character != '\0')
         .filter(|character| character.is_alphanumeric())
+}
+
+/// A JSON object with these members.
+pub(crate) fn object<'a>(members: impl Iterator<Item = (Cow<'a, str>, Value<'a>)>) -> String {
+    let members =
+        members.map(|(key, value)| format!("{}:{}", witgate_json::quote(&key), value.text()));
+    format!("{{{}}}", Vec::from_iter(members).join(","))
 }

@@ -8,5 +8,5 @@ mod salvage;
 pub(crate) mod sse;
 
 pub(crate) use lines::Lines;
-pub(crate) use message::{Malformed, Message, Sender, VERSION_KEY};
+pub(crate) use message::{Malformed, Message, Sender, VERSION_KEY, object};
 pub(crate) use salvage::Bounded;
