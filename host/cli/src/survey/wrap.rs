@@ -15,7 +15,12 @@ pub struct Wrap {
     #[command(flatten)]
     file: Unwrap,
     /// A policy for every server
-    #[arg(long = "policy", short = 'p', value_name = "POLICY", required_unless_present = "policies")]
+    #[arg(
+        long = "policy",
+        short = 'p',
+        value_name = "POLICY",
+        required_unless_present = "policies"
+    )]
     shared: Vec<PathBuf>,
     /// A folder with SERVER.yaml for each server, as `scan --config FILE -o DIR` writes it
     #[arg(long, value_name = "DIR")]
