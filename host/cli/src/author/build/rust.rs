@@ -1,5 +1,6 @@
 //! A Rust module: cargo makes a core module, and wit-component wraps it.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -27,8 +28,12 @@ pub fn build(dir: &Path) -> Result<Vec<u8>> {
         bail!("this Rust cannot build WebAssembly yet. Add that with: rustup target add {TARGET}");
     }
     let mut command = CARGO.command(dir);
-    command.args(["build", "--release", "--lib", "--target", TARGET]);
+    command.args(["rustc", "--release", "--lib", "--target", TARGET]);
     command.arg("--message-format=json-render-diagnostics").stdout(Stdio::piped());
+    // To cargo, two modules of one name that share a target folder are one package, and it would
+    // hand over the other's build as fresh. A flag that differs by folder makes it tell them apart.
+    let folder = BuildHasherDefault::<DefaultHasher>::new().hash_one(dir);
+    command.arg("--").arg(format!("--cfg=witgate_folder_{folder:x}"));
     // Cargo runs in the module's folder, but the variable was meant from where the user stands.
     if let Some(target) = std::env::var_os("CARGO_TARGET_DIR").filter(|it| !it.is_empty()) {
         command.env("CARGO_TARGET_DIR", std::path::absolute(target)?);

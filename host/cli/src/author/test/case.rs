@@ -171,7 +171,7 @@ fn step(value: Value<'_>, time: &mut String) -> Result<Step> {
     if expect.is_about_the_reply() && fields.get("reply").is_none() {
         bail!("it expects something of the reply, but gives no `reply`");
     }
-    let repeat = fields.get("repeat").map_or(Some(1), |times| times.text().parse().ok());
+    let repeat = fields.get("repeat").map_or(Some(1), whole_number);
     let repeat = repeat
         .filter(|times| (1..=MAX_REPEAT).contains(times))
         .with_context(|| format!("`repeat` must be a whole number from 1 to {MAX_REPEAT}"))?;
@@ -182,4 +182,9 @@ fn step(value: Value<'_>, time: &mut String) -> Result<Step> {
     let call = without_member(Value::trusted(&call), "repeat");
     let call = with_member(Value::trusted(&call), "time", &quote(time));
     Ok(Step { tool, call, repeat, expect })
+}
+
+fn whole_number(value: Value<'_>) -> Option<u32> {
+    let micros = value.as_number()?.micros().filter(|micros| micros % 1_000_000 == 0)?;
+    (micros / 1_000_000).try_into().ok()
 }
