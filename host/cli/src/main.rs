@@ -8,6 +8,7 @@ mod eval;
 mod guard;
 mod log;
 mod policies;
+mod replay;
 mod survey;
 mod trial;
 
@@ -27,6 +28,8 @@ enum Command {
     Demo(demo::Demo),
     /// Judge calls from standard input, a JSON line each
     Eval(eval::Eval),
+    /// Show what a policy would have changed in recorded calls
+    Replay(replay::Replay),
     #[command(flatten)]
     Document(document::Command),
     #[command(flatten)]
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Command::Serve(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Eval(command) => command.run(),
+        Command::Replay(command) => command.run(),
         Command::Document(command) => document::run(command),
         Command::Author(command) => author::run(command),
         Command::Survey(command) => survey::run(command),

@@ -25,6 +25,7 @@ mod wire;
 
 pub use config::{Config, GrantConfig, Limits, PolicyRef, ServerConfig, TlsConfig, Transport};
 pub use lock::{FieldChange, Lock, LockError, PinChange, PinState};
+pub use record::{ReplayReport, Selection, replay};
 pub use reload::{Loader, Source, check_config};
 pub use start::run;
 pub use upstream::{Endpoint, ProbeError, Survey, probe};

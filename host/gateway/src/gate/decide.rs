@@ -76,6 +76,7 @@ impl Gate {
 
     /// Takes back the charges of a call that was never sent.
     pub(crate) async fn refund(&self, reviewer: Reviewer) {
+        reviewer.shadow.iter().for_each(|ticket| self.shared.shadows.refund(ticket));
         let (shared, mark) = (self.shared.clone(), reviewer.mark);
         let refunded = aside(!shared.store.blocks(), move || {
             reviewer

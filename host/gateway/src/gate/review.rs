@@ -7,7 +7,7 @@ use witgate_runtime::{Call, Chain, Cleared, Refusal, Release, Requirement};
 
 use super::rules::is_quick;
 use super::shadow::Ticket;
-use super::{Gate, Guard, aside, now_ms};
+use super::{Gate, Guard, Shared, aside, now_ms};
 use crate::audit::Line;
 use crate::record::Mark;
 use crate::wire::answer::Stop;
@@ -16,7 +16,7 @@ use crate::wire::answer::Stop;
 pub(crate) struct Reviewer {
     proof: Proof,
     documents: bool,
-    shadow: Option<Ticket>,
+    pub(super) shadow: Option<Ticket>,
     pub(super) mark: Mark,
 }
 
@@ -68,7 +68,7 @@ impl Reviewer {
 
     /// Whether anything needs to see the reply.
     pub(crate) fn wants_reply(&self) -> bool {
-        self.reviews() || self.shadow.is_some()
+        self.reviews() || self.shadow.as_ref().is_some_and(Ticket::wants_reply)
     }
 }
 
@@ -86,6 +86,12 @@ impl Gate {
             self.shared.shadows.review(ticket, &reply);
         }
         if !reviewer.reviews() {
+            // Only a shadow wants it, and so will that candidate's replay.
+            if counts && self.shared.recorder.is_on() {
+                let Shared { recorder, store, .. } = &*self.shared;
+                let _ =
+                    recorder.review(reviewer.mark, reviewer.parts(), &reply, now_ms(), &**store);
+            }
             return None;
         }
         let (shared, held) = (self.shared.clone(), reviewer.clone());

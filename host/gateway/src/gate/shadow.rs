@@ -1,10 +1,11 @@
 //! Candidate policies. They run on a thread of their own, so nothing that they do can reach a live call.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use witgate_json::printable;
 use witgate_ledger::Store;
 use witgate_runtime::{Call, Chain, Cleared, Outcome, Release, Requirement};
@@ -17,8 +18,18 @@ use crate::wire::answer::Stop;
 const QUEUE_JOBS: usize = 4096;
 const QUEUE_BYTES: usize = 64 << 20;
 
-/// Where a candidate's allow waits for the reply.
-pub(super) type Ticket = Arc<OnceLock<Cleared>>;
+/// Where a candidate's allow waits for the reply, or for a refund.
+#[derive(Clone)]
+pub(super) struct Ticket {
+    cleared: Arc<Mutex<Option<Cleared>>>,
+    wants_reply: bool,
+}
+
+impl Ticket {
+    pub(super) fn wants_reply(&self) -> bool {
+        self.wants_reply
+    }
+}
 
 pub(crate) struct Shadows {
     queue: SyncSender<(Job, usize)>,
@@ -35,6 +46,7 @@ struct Backlog {
 enum Job {
     Call { chain: Chain, call: Call, live: &'static str, ticket: Ticket },
     Reply { ticket: Ticket, reply: String, time_ms: u64 },
+    Refund { ticket: Ticket },
 }
 
 impl Shadows {
@@ -53,37 +65,48 @@ impl Shadows {
         (!chain.policies().is_empty()).then(|| (chain.clone(), call.clone()))
     }
 
-    /// Queues a call, and gives a ticket if the candidates want its reply.
+    /// Queues a call, and gives a ticket unless the candidates are too far behind to see it.
     pub(super) fn judge(&self, (chain, call): (Chain, Call), live: &'static str) -> Option<Ticket> {
-        let (ticket, wants_reply, size) =
-            (Ticket::default(), chain.requires(Requirement::Replies), call.args().len());
-        self.push(Job::Call { chain, call, live, ticket: ticket.clone() }, size);
-        wants_reply.then_some(ticket)
+        let wants_reply = chain.requires(Requirement::Replies);
+        let ticket = Ticket { cleared: Arc::default(), wants_reply };
+        let texts = [Some(call.tool()), Some(call.args()), call.meta(), call.definition()];
+        let size = texts.into_iter().flatten().map(str::len).sum();
+        self.push(Job::Call { chain, call, live, ticket: ticket.clone() }, size).then_some(ticket)
     }
 
     pub(super) fn review(&self, ticket: &Ticket, reply: &str) {
-        self.push(
-            Job::Reply { ticket: ticket.clone(), reply: reply.into(), time_ms: now_ms() },
-            reply.len(),
-        );
+        if ticket.wants_reply {
+            let job = Job::Reply { ticket: ticket.clone(), reply: reply.into(), time_ms: now_ms() };
+            self.push(job, reply.len());
+        }
+    }
+
+    /// Takes back the candidates' charges for a call that was never sent.
+    pub(super) fn refund(&self, ticket: &Ticket) {
+        self.push(Job::Refund { ticket: ticket.clone() }, 0);
     }
 
     /// Gives the candidates a moment to catch up before the gateway exits.
     pub(crate) fn finish(&self) {
         let started = Instant::now();
-        while self.backlog.bytes.load(Ordering::Acquire) > 0
-            && started.elapsed() < Duration::from_secs(1)
-        {
+        while self.backlog.bytes.load(Ordering::Acquire) > 0 {
+            if started.elapsed() > Duration::from_secs(1) {
+                return tracing::warn!(
+                    "the shadow policies are too slow, and missed the last calls"
+                );
+            }
             std::thread::sleep(Duration::from_millis(2));
         }
     }
 
-    fn push(&self, job: Job, size: usize) {
+    fn push(&self, job: Job, size: usize) -> bool {
         let behind = self.backlog.bytes.fetch_add(size + 1, Ordering::AcqRel);
         if behind > QUEUE_BYTES || self.queue.try_send((job, size + 1)).is_err() {
             self.backlog.bytes.fetch_sub(size + 1, Ordering::AcqRel);
             self.backlog.skipped.fetch_add(1, Ordering::Relaxed);
+            return false;
         }
+        true
     }
 }
 
@@ -94,11 +117,15 @@ fn work(jobs: &Receiver<(Job, usize)>, backlog: &Backlog, store: &dyn Store, aud
                 audit.note(judge(&chain, call, live, &ticket, store))
             }
             Job::Reply { ticket, reply, time_ms } => {
-                ticket
-                    .get()
-                    .and_then(|cleared| review(cleared, &reply, time_ms, store))
-                    .into_iter()
-                    .for_each(|line| audit.note(line));
+                let cleared = ticket.cleared.lock().take();
+                let line = cleared.and_then(|cleared| review(&cleared, &reply, time_ms, store));
+                line.into_iter().for_each(|line| audit.note(line));
+            }
+            Job::Refund { ticket } => {
+                let cleared = ticket.cleared.lock().take();
+                if let Some(Err(error)) = cleared.map(|cleared| cleared.refund(store)) {
+                    tracing::warn!("a call that was never sent stays charged to a shadow: {error}");
+                }
             }
         }
         if let skipped @ 1.. = backlog.skipped.swap(0, Ordering::Relaxed) {
@@ -128,7 +155,7 @@ fn judge(chain: &Chain, call: Call, live: &str, ticket: &Ticket, store: &dyn Sto
     }
     let line = Line::of_call("shadow", call, verdict, refusal).text("live_verdict", live);
     if let Outcome::Allowed(cleared) = outcome {
-        let _ = ticket.set(cleared);
+        *ticket.cleared.lock() = Some(cleared);
     }
     line
 }

@@ -1,44 +1,24 @@
-//! Recordings. Every use of the ledger by a live call passes through here.
+//! Recordings, and their replay. Every use of the ledger by a live call passes through here.
 
-use witgate_ledger::Store;
-use witgate_runtime::ledger::{Ledger, LedgerError};
-use witgate_runtime::{Call, Chain, Cleared, Judged, Outcome, Release};
+mod file;
+mod line;
+mod recorder;
+mod replay;
+mod witness;
 
-use crate::Config;
+pub(crate) use recorder::{Mark, Recorder};
+pub use replay::{ReplayReport, Selection, replay};
 
-pub(crate) struct Recorder;
+/// The format's version, which every line states as its first member.
+const VERSION: u64 = 1;
 
-/// Ties a reply or a refund to its call in the recording.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Mark;
+/// Whether a file that begins with these bytes is a recording, perhaps empty or cut short.
+fn is_recording(head: &[u8]) -> bool {
+    let head = without_mark(head).trim_ascii_start();
+    head.iter().zip(br#"{"recording":"#).all(|(found, wanted)| found == wanted)
+}
 
-impl Recorder {
-    pub(crate) fn open(config: &Config, _store: &dyn Store) -> anyhow::Result<Self> {
-        anyhow::ensure!(config.record.is_none(), "this build cannot record");
-        Ok(Self)
-    }
-
-    pub(crate) fn settle(&self, judged: Judged, ledger: &dyn Ledger) -> (Outcome, Mark) {
-        (judged.settle(ledger), Mark)
-    }
-
-    pub(crate) fn review(
-        &self,
-        _mark: Mark,
-        (chain, call): (&Chain, &Call),
-        reply: &str,
-        time_ms: u64,
-        ledger: &dyn Ledger,
-    ) -> Release {
-        chain.review(call, reply, time_ms, ledger)
-    }
-
-    pub(crate) fn refund(
-        &self,
-        _mark: Mark,
-        cleared: Cleared,
-        ledger: &dyn Ledger,
-    ) -> Result<(), LedgerError> {
-        cleared.refund(ledger)
-    }
+/// An editor may have added a byte-order mark.
+fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

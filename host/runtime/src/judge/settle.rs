@@ -20,6 +20,7 @@ pub(super) struct Findings {
     pub(super) holds: Vec<Refusal>,
     pub(super) meters: Vec<Meter>,
     pub(super) entries: Vec<Entry>,
+    pub(super) waived: Vec<Refusal>,
 }
 
 /// The final verdict on a call. The contract fixes these three.
@@ -98,6 +99,16 @@ impl Judged {
         &self.call
     }
 
+    /// The policy versions that judged it.
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// The holds that [`Judged::waive`] lifted.
+    pub fn waived(&self) -> &[Refusal] {
+        self.findings.as_ref().map_or(&[], |findings| &findings.waived)
+    }
+
     /// Whether [`Judged::settle`] will use the ledger.
     pub fn is_metered(&self) -> bool {
         self.findings.as_ref().is_ok_and(|findings| !findings.entries.is_empty())
@@ -106,8 +117,10 @@ impl Judged {
     /// Lifts the holds that a person approved. Denials stand, and every meter is still charged.
     pub fn waive(mut self, approved: impl Fn(&Refusal) -> bool) -> Self {
         if let Ok(findings) = &mut self.findings {
-            findings.holds.retain(|hold| !approved(hold));
-            findings.meters.retain(|meter| !(meter.holds && approved(&meter.refusal)));
+            let Findings { holds, meters, waived, .. } = findings;
+            waived.extend(holds.extract_if(.., |hold| approved(hold)));
+            let lifted = meters.extract_if(.., |meter| meter.holds && approved(&meter.refusal));
+            waived.extend(lifted.map(|meter| meter.refusal));
         }
         self
     }
@@ -136,7 +149,7 @@ impl Findings {
         call: &Call,
         ledger: &dyn Ledger,
     ) -> Result<(Vec<Refusal>, Option<Step>), Refusal> {
-        let Self { mut holds, meters, entries } = self;
+        let Self { mut holds, meters, entries, .. } = self;
         if entries.is_empty() {
             return Ok((holds, None));
         }
