@@ -115,7 +115,13 @@ pub(super) fn of_url(url: &Url) -> String {
 fn of_path(path: &str) -> String {
     let mut names = path.rsplit(['/', '\\']).map(bare).filter(|name| !is_version(name)).peekable();
     let last = names.peek().copied().unwrap_or_default();
-    tidy(names.find(|name| !GENERIC.contains(name)).unwrap_or(last))
+    match names.find(|name| !GENERIC.contains(name)).unwrap_or(last) {
+        // Many packages are called only that, under their maker's scope.
+        name @ ("mcp" | "mcp-server" | "mcp_server") => {
+            tidy(&format!("{}-{name}", names.next().unwrap_or_default()))
+        }
+        name => tidy(name),
+    }
 }
 
 /// A part without its extension and version: `pkg@1.2`, `pkg==1.2`, `image:tag` and `app-1.2.jar`.
