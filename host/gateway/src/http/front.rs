@@ -1,6 +1,7 @@
 //! What every agent's request goes through: host and origin, token, route, and a strict read of the body.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http::header::{ALLOW, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HOST, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
@@ -19,9 +20,12 @@ use crate::reload::Deployment;
 use crate::wire::answer::{INVALID_PARAMS, INVALID_REQUEST};
 use crate::wire::{Bounded, Malformed, Message, Sender, VERSION_KEY, mirror};
 
+/// After a body that took longer than this, the token is checked again.
+const SLOW_BODY: Duration = Duration::from_millis(1);
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// An authenticated request to one server.
+#[derive(Clone)]
 pub(super) struct Visit {
     pub(super) gateway: Arc<Gateway>,
     pub(super) gate: Arc<Gate>,
@@ -47,6 +51,18 @@ impl Visit {
     /// The caller in a session. Policies and logs get a name for it, not the id that opens it.
     pub(super) fn caller_in(&self, session: &[u8]) -> Caller {
         self.caller.clone().with_session(digest(session).get(7..31).unwrap_or_default())
+    }
+
+    /// Whether the client accepts an event stream.
+    pub(super) fn takes_streams(&self) -> bool {
+        let values = self.headers.get_all(http::header::ACCEPT).iter();
+        let accept = String::from_iter(values.filter_map(|value| value.to_str().ok()));
+        accept.is_empty() || accept.contains("text/event-stream") || accept.contains("*/*")
+    }
+
+    /// Whether the same request would be let in now.
+    pub(super) async fn is_still_admitted(&self) -> bool {
+        authenticate(&self.gateway.deployment(), &self.headers, &self.gate.name).await.is_ok()
     }
 
     /// Resolves when the token stops being good. A `standing` stream also ends with its server or the gateway.
@@ -130,6 +146,7 @@ pub(super) async fn handle(
     };
     let visit = Visit { gateway: gateway.clone(), gate, caller, headers: head.headers, token };
 
+    let authenticated = Instant::now();
     let ask = match head.method {
         Method::POST => read(&visit.headers, body, &gateway.shared.limits).await.map(Ask::Post),
         Method::GET => Ok(Ask::Get),
@@ -143,6 +160,13 @@ pub(super) async fn handle(
             return respond::refused(&malformed);
         }
     };
+    // Or a holder could stage calls with all but their last byte, and finish them once revoked.
+    if authenticated.elapsed() > SLOW_BODY
+        && let Err(rejection) =
+            authenticate(&gateway.deployment(), &visit.headers, &visit.gate.name).await
+    {
+        return reject(gateway, &deployment, &visit.headers, path, rejection.as_ref());
+    }
     let http = visit.gate.upstream.load().streamable().cloned();
     let served = async {
         match http {
@@ -150,7 +174,7 @@ pub(super) async fn handle(
             None => bridged::serve(&visit, ask).await,
         }
     };
-    // The token first: it may have been revoked while a slow body was arriving.
+
     tokio::select! {
         biased;
         () = visit.cut(false) => reject(gateway, &deployment, &visit.headers, path, None),
