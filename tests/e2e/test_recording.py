@@ -115,3 +115,18 @@ def test_a_recording_that_another_tool_rewrote_reads_the_same(lab, recording):
     save(recording, "\ufeff" + "\r\n\r\n".join(lines))
     assert assert_unchanged(recording, rig.policy, 2)["damaged"] == 0
     assert changes(replay(recording, budget(2))) == [("pay", "deny", "allow", 1)]
+
+
+def test_a_long_recording_is_counted_in_order_and_its_groups_are_bounded(lab, recording):
+    rig = lab.rig(ALLOW_ALL, flags=["--record", recording])
+    rig.client.call("pay")
+    call = events(recording, "call")[0]
+    tools = ["pay"] * 2000 + [f"tool-{number}" for number in range(1100)]
+    lines = [json.dumps(call | {"tool": tool}) + "\n" for tool in tools]
+    report = replay(save(recording, "".join(lines)), budget(1500))
+    assert [one["line"] for one in report["groups"][0]["examples"]] == [1501, 1502, 1503]
+    assert (report["changed"], len(report["groups"]), report["ungrouped"]) == (1600, 1000, 101)
+
+    lines[999] = '{"recording":2}\n'
+    done = witgate("replay", save(recording, "".join(lines)), "-p", rig.policy, status=1)
+    assert "line 1000 has recording format 2" in done.stderr

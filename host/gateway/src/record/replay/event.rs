@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use witgate_json::{Kind, Parser, Value};
 use witgate_runtime::{Call, Caller};
 
+use crate::record::VERSION;
+
 /// The members of a line. Which of them it has depends on its `event`.
 #[derive(Default)]
 pub(super) struct Event<'a> {
@@ -55,7 +57,7 @@ impl<'a> Event<'a> {
         for (key, value) in root.members() {
             match &*key {
                 "recording" => match number(value)? {
-                    super::super::VERSION => event.version = number(value),
+                    VERSION => event.version = number(value),
                     other => return Some(Self { version: Some(other), ..Self::default() }),
                 },
                 "event" => event.event = value.as_str()?,

@@ -3,21 +3,22 @@
 use std::collections::VecDeque;
 
 use witgate_json::Value;
-use witgate_runtime::{Call, Chain, Outcome, Refusal, Release, Requirement, digest};
+use witgate_runtime::{Call, Chain, Judged, Outcome, Refusal, Release, Requirement, digest};
 
+use super::ReplayReport;
 use super::book::Book;
+use super::candidate::{Candidate, Case};
 use super::event::Event;
 use super::names::{Pairing, Pairings};
 use super::recent::Recent;
-use super::{ReplayReport, Selection};
+use crate::record::VERSION;
 
 /// How many gateways that count in their own memory are told apart at one time.
 const PRIVATE_LIMIT: usize = 64;
 
 pub(super) struct Retrial<'a> {
-    pub(super) report: ReplayReport,
+    report: ReplayReport,
     chain: &'a Chain,
-    only: &'a Selection,
     pairings: Pairings,
     shared: Book,
     /// By run, newest first.
@@ -26,6 +27,8 @@ pub(super) struct Retrial<'a> {
     stopped: Recent,
     /// Requests that were held but would have been sent at once, so that their release is moot.
     sent_early: Recent,
+    first_damaged: Option<u64>,
+    has_definitions: bool,
 }
 
 /// What one line is judged with.
@@ -40,26 +43,59 @@ struct Bench<'a> {
 }
 
 impl<'a> Retrial<'a> {
-    pub(super) fn new(chain: &'a Chain, only: &'a Selection) -> Self {
+    pub(super) fn new(candidate: Candidate<'a>) -> Self {
         Self {
             report: ReplayReport::default(),
-            chain,
-            only,
+            chain: candidate.chain,
             pairings: Pairings::default(),
             shared: Book::default(),
             private: VecDeque::new(),
             stopped: Recent::default(),
             sent_early: Recent::default(),
+            first_damaged: None,
+            has_definitions: false,
         }
     }
 
-    pub(super) fn into_report(mut self) -> ReplayReport {
-        (self.report.v, self.report.notes) = (1, self.pairings.notes());
-        self.report
+    pub(super) fn into_report(self) -> ReplayReport {
+        let mut report = self.report;
+        (report.v, report.notes) = (1, self.pairings.notes());
+        let shown = [
+            (Requirement::Replies, report.replies > 0),
+            (Requirement::Definitions, self.has_definitions),
+        ];
+        for (wanted, _) in shown.iter().filter(|(what, shown)| self.chain.requires(*what) && !shown)
+        {
+            report.notes.push(format!(
+                "The candidate reads {}, and was shown none. To record them, run it with --shadow.",
+                wanted.name()
+            ));
+        }
+        report.finish(self.first_damaged.unwrap_or_default());
+        report
     }
 
-    /// Takes the next line. `None` if it lacks something that its event must have.
-    pub(super) fn take(&mut self, event: &Event<'_>, line: u64) -> Option<()> {
+    /// Takes the next line. Only another version of the format is an error.
+    pub(super) fn take(
+        &mut self,
+        line: u64,
+        read: Option<(Event<'_>, Case)>,
+    ) -> anyhow::Result<()> {
+        let version = read.as_ref().and_then(|(event, _)| event.version).unwrap_or(VERSION);
+        anyhow::ensure!(
+            version == VERSION,
+            "line {line} has recording format {version}, and this witgate reads only {VERSION}; \
+             upgrade witgate"
+        );
+        if read.and_then(|(event, case)| self.follow(&event, case, line)).is_none() {
+            self.report.damaged += 1;
+            self.first_damaged.get_or_insert(line);
+        }
+        Ok(())
+    }
+
+    /// `None` if the line lacks something that its event must have.
+    fn follow(&mut self, event: &Event<'_>, case: Case, line: u64) -> Option<()> {
         match &*event.event {
             "start" if event.in_memory => {
                 self.private.truncate(PRIVATE_LIMIT - 1);
@@ -67,16 +103,16 @@ impl<'a> Retrial<'a> {
             }
             "gap" => self.report.lost = self.report.lost.saturating_add(event.lost),
             "counter" => self.shared.observe(event, line, event.time_ms?),
-            "call" | "reply" | "refund" => self.retry(event, line)?,
+            "call" | "reply" | "refund" => self.retry(event, case, line)?,
             "" => return None,
             _ => {}
         }
         Some(())
     }
 
-    fn retry(&mut self, event: &Event<'_>, line: u64) -> Option<()> {
-        let call = event.call()?;
-        let time_ms = event.replied_ms.unwrap_or(call.time_ms());
+    fn retry(&mut self, event: &Event<'_>, case: Case, line: u64) -> Option<()> {
+        let time_ms = event.replied_ms.or(event.time_ms)?;
+        self.has_definitions |= event.definition.is_some();
         let private = self.private.iter_mut().find(|(run, _)| run == event.run);
         let book = private.map_or(&mut self.shared, |(_, book)| book);
         let is_refund = event.event == "refund";
@@ -84,8 +120,7 @@ impl<'a> Retrial<'a> {
             book.observe(event, line, time_ms);
         }
 
-        let chosen = self.only.has(event);
-        let replayed = chosen && event.rule.as_deref() != Some(Refusal::LEDGER);
+        let replayed = !matches!(case, Case::LeftOut | Case::Skipped);
         if replayed {
             let mut bench = Bench {
                 chain: self.chain,
@@ -96,14 +131,16 @@ impl<'a> Retrial<'a> {
                 sent_early: &mut self.sent_early,
                 line,
             };
-            match &*event.event {
-                "call" => bench.call(event, call)?,
-                "reply" => bench.reply(event, call, time_ms)?,
-                _ => bench.refund(event, call),
+            match case {
+                Case::Call(judged) => bench.call(event, judged)?,
+                Case::Reply(call) => bench.reply(event, &call, time_ms)?,
+                Case::Refund(judged) => bench.refund(event, judged),
+                Case::LeftOut | Case::Skipped | Case::Other => {}
             }
-        } else {
-            self.report.skipped += u64::from(chosen);
-            self.report.left_out += u64::from(!chosen && event.event == "call");
+        } else if matches!(case, Case::Skipped) {
+            self.report.skipped += 1;
+        } else if event.event == "call" {
+            self.report.left_out += 1;
         }
 
         match is_refund {
@@ -115,13 +152,12 @@ impl<'a> Retrial<'a> {
 }
 
 impl Bench<'_> {
-    fn call(&mut self, event: &Event<'_>, call: Call) -> Option<()> {
+    fn call(&mut self, event: &Event<'_>, mut judged: Judged) -> Option<()> {
         let from = match &*event.verdict {
             "allow" if event.rewritten.is_some() => "rewrite",
             verdict => ["allow", "deny", "hold"].into_iter().find(|known| *known == verdict)?,
         };
         self.report.calls += 1;
-        let mut judged = self.chain.judge(call);
         if let Some(waived) = event.waived {
             if self.sent_early.take(event.request()) {
                 return Some(());
@@ -149,7 +185,7 @@ impl Bench<'_> {
         Some(())
     }
 
-    fn reply(&mut self, event: &Event<'_>, mut call: Call, time_ms: u64) -> Option<()> {
+    fn reply(&mut self, event: &Event<'_>, call: &Call, time_ms: u64) -> Option<()> {
         let reply = event.reply.as_deref()?;
         let from =
             ["unchanged", "replaced", "withheld"].into_iter().find(|v| *v == event.verdict)?;
@@ -157,13 +193,9 @@ impl Bench<'_> {
             return Some(());
         }
         self.report.replies += 1;
-        // A reply is reviewed beside the arguments that the candidate would have sent.
-        if self.chain.requires(Requirement::Rewrites) {
-            call = self.chain.judge(call).call().clone();
-        }
         let release = {
             let ledger = self.book.ledger(self.pairing, self.line, false);
-            self.chain.review(&call, reply, time_ms, &ledger)
+            self.chain.review(call, reply, time_ms, &ledger)
         };
         let (to, refusal, alike) = match &release {
             Release::Unchanged => ("unchanged", None, true),
@@ -176,10 +208,9 @@ impl Bench<'_> {
         Some(())
     }
 
-    /// Policies are pure, so judging the call again names the charges to take back.
-    fn refund(&mut self, event: &Event<'_>, call: Call) {
+    fn refund(&mut self, event: &Event<'_>, judged: Judged) {
         if !self.stopped.take((event.run, event.id)) {
-            let _ = self.chain.judge(call).settle(&self.book.ledger(self.pairing, self.line, true));
+            let _ = judged.settle(&self.book.ledger(self.pairing, self.line, true));
         }
     }
 
