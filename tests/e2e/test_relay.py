@@ -36,7 +36,8 @@ def test_a_refusal_is_an_ordinary_result_that_says_when_to_retry(lab, client, er
 
 
 def test_a_held_call_is_refused_as_needing_approval(lab):
-    refusal = lab.rig(allowing(pay={"action": "require_approval"})).refused("pay")
+    policy = allowing(pay={"action": "require_approval"})
+    refusal = lab.rig(policy, flags=["--limit", "hold_seconds=0"]).refused("pay")
     assert refusal["verdict"] == "hold"
 
 
@@ -109,8 +110,8 @@ def test_progress_arrives_event_by_event_while_the_call_runs(lab, pairing):
 
 def test_a_cancellation_reaches_the_call_that_it_names(lab, pairing):
     rig = lab.rig(allowing("pay"), **pairing)
-    release = rig.mock.hold("pay")
-    kept = rig.client.begin("pay", id="7")
+    release = rig.mock.hold("echo")
+    kept = rig.client.begin("echo", id="7")
     rig.mock.wait_for("tools/call")
     rig.mock.on["pay"] = lambda call: call.channel.wait_closed()
     stream = rig.client.send(rig.client.call_message("pay", id=7))

@@ -30,6 +30,11 @@ impl Secret {
         Self { source: Source::Literal(text.into()), prefix: String::new() }
     }
 
+    /// A secret that is read from a file.
+    pub fn from_file(path: PathBuf) -> Self {
+        Self { source: Source::File(path), prefix: String::new() }
+    }
+
     /// The file that holds the value, if one does, for a caller that watches it.
     pub fn file(&self, base_dir: &Path) -> Option<PathBuf> {
         match &self.source {

@@ -80,6 +80,17 @@ pub struct Run {
     #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Listening")]
     tls_key: Option<PathBuf>,
 
+    /// Announce each call that waits for approval to this URL
+    #[arg(long, value_name = "URL", help_heading = "Approvals")]
+    webhook: Option<String>,
+    /// A file with the secret that signs the announcements
+    #[arg(long, value_name = "FILE", requires = "webhook", help_heading = "Approvals")]
+    webhook_secret_file: Option<PathBuf>,
+    /// The shape of the announcements [default: json]
+    #[arg(long, value_parser = ["json", "slack"], value_name = "FORMAT")]
+    #[arg(requires = "webhook", help_heading = "Approvals")]
+    webhook_format: Option<String>,
+
     /// Where counters live [default: a SQLite file in the user's state folder]
     #[arg(long, value_name = "PATH|redis://...|memory", help_heading = "State")]
     state: Option<String>,
@@ -89,7 +100,7 @@ pub struct Run {
     /// Record calls, arguments included, for `witgate replay`
     #[arg(long, value_name = "FILE", help_heading = "State")]
     record: Option<PathBuf>,
-    /// Serve /healthz, /readyz and /metrics on this address
+    /// Serve the console, /healthz, /readyz and /metrics on this address
     #[arg(long, value_name = "ADDR", help_heading = "State")]
     admin: Option<String>,
 }
@@ -142,6 +153,14 @@ impl Run {
         config.state = self.state.map(Secret::literal);
         config.audit = self.audit;
         config.record = self.record;
+        config.webhook = self.webhook.map(|url| {
+            let mut webhook = witgate_gateway::WebhookConfig::new(Secret::literal(url));
+            webhook.secret = self.webhook_secret_file.map(Secret::from_file);
+            if self.webhook_format.as_deref() == Some("slack") {
+                webhook.format = witgate_gateway::WebhookFormat::Slack;
+            }
+            webhook
+        });
         config.admin = self.admin;
         Ok(witgate_gateway::run(Source::Flags(config.into()))?.into())
     }

@@ -1,6 +1,7 @@
 //! The `witgate` binary.
 
 mod access;
+mod approvals;
 mod author;
 mod demo;
 mod document;
@@ -11,6 +12,7 @@ mod policies;
 mod replay;
 mod survey;
 mod trial;
+mod users;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,8 @@ enum Command {
     Eval(eval::Eval),
     /// Show what a policy would have changed in recorded calls
     Replay(replay::Replay),
+    /// List, approve and deny the calls that wait for a person
+    Approvals(approvals::Args),
     #[command(flatten)]
     Document(document::Command),
     #[command(flatten)]
@@ -38,6 +42,8 @@ enum Command {
     Survey(survey::Command),
     #[command(flatten)]
     Access(access::Command),
+    /// Add, list and revoke the people who may sign in to the console
+    User(users::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,10 +55,12 @@ fn main() -> ExitCode {
         Command::Demo(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Replay(command) => command.run(),
+        Command::Approvals(command) => command.run(),
         Command::Document(command) => document::run(command),
         Command::Author(command) => author::run(command),
         Command::Survey(command) => survey::run(command),
         Command::Access(command) => access::run(command),
+        Command::User(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref::<std::io::Error>() {
         // The reader of the output has all that it wanted.

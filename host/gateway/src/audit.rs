@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use witgate_json::{Value, push_quoted};
 use witgate_runtime::{Call, Refusal, digest};
 
+use crate::console::Feed;
 use crate::{Config, Limits};
 
 /// Agents choose names and keys, so a line keeps only this much of them.
@@ -23,6 +24,8 @@ const KEY_COUNT_LIMIT: usize = 64;
 pub(crate) struct Audit {
     open: Option<Mutex<Open>>,
     limits: Limits,
+    /// The decisions that the console shows, if there is one.
+    pub(crate) feed: Option<Feed>,
 }
 
 struct Open {
@@ -91,9 +94,10 @@ impl Line {
 
 impl Audit {
     pub(crate) fn open(config: &Config) -> anyhow::Result<Self> {
+        let feed = config.admin.as_ref().map(|_| Feed::default());
         let path = match &config.audit {
             Some(path) if path == Path::new("off") => {
-                return Ok(Self { open: None, limits: config.limits });
+                return Ok(Self { open: None, limits: config.limits, feed });
             }
             Some(path) => config.base.join(path),
             None => {
@@ -104,7 +108,11 @@ impl Audit {
             format!("cannot open the audit log {}; name another file, or `off`", path.display())
         })?;
         let open = Open { path, file, confirmed: Instant::now(), torn: false };
-        Ok(Self { open: Some(Mutex::new(open)), limits: config.limits })
+        Ok(Self { open: Some(Mutex::new(open)), limits: config.limits, feed })
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        self.open.is_some()
     }
 
     /// Returns once the system has the line, so that killing the gateway cannot lose it.
@@ -124,6 +132,14 @@ impl Audit {
             // The line is written, and the next one tries again.
             let _ = open.rotate(self.limits.audit_files);
         }
+        Ok(())
+    }
+
+    /// Writes a decision. Its reason may quote arguments, so only the console is given that.
+    pub(crate) fn decision(&self, line: Line, refusal: Option<&Refusal>) -> io::Result<()> {
+        let shown = self.feed.as_ref().map(|feed| (feed, format!("{}}}", line.0)));
+        self.write(line)?;
+        shown.inspect(|(feed, line)| feed.add(line, refusal.map(Refusal::message)));
         Ok(())
     }
 

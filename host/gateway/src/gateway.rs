@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use witgate_ledger::{Heartbeat, ServerStatus, Store};
 
+use crate::approvals::Holds;
 use crate::audit::{Audit, Line};
+use crate::console::{self, Console};
 use crate::gate::{Gate, Rules, Shadows, Shared};
 use crate::http::{SessionKeys, Sessions};
 use crate::record::Recorder;
@@ -21,6 +23,7 @@ pub(crate) struct Gateway {
     gates: ArcSwap<HashMap<String, Arc<Gate>>>,
     /// The server at `/mcp`, under `run`.
     only: Option<String>,
+    pub(crate) console: Console,
     pub(crate) sessions: Sessions,
     pub(crate) keys: SessionKeys,
     pub(crate) draining: CancellationToken,
@@ -42,6 +45,7 @@ impl Gateway {
         let shared = Shared {
             shadows: Shadows::start(store.clone(), audit.clone())?,
             recorder: Recorder::open(config, &*store)?,
+            holds: Arc::new(Holds::new(config, store.clone())),
             store: store.clone(),
             audit,
             metrics: Metrics::new(),
@@ -54,6 +58,7 @@ impl Gateway {
             only: deployment.servers.keys().next().filter(|_| single).cloned(),
             deployment: ArcSwap::from_pointee(deployment),
             gates: ArcSwap::default(),
+            console: Console::default(),
             sessions: Sessions::default(),
             keys: SessionKeys::new(store),
             draining: CancellationToken::new(),
@@ -114,6 +119,7 @@ impl Gateway {
         let words = words.filter(|word| !word.trim_matches(['|', '^', '-', '>']).is_empty());
         let summary = &Vec::from_iter(words.take(100)).join(" ");
         self.shared.audit.note(Line::new("reload_failed").text("reason", summary));
+        self.console.note_failed_reload(summary);
         self.shared.metrics.failed_reload();
         self.heartbeat.lock().last_error = Some(summary.into());
         self.beat.notify_one();
@@ -121,6 +127,7 @@ impl Gateway {
     }
 
     fn install(&self, deployment: &Deployment, event: &str) {
+        self.shared.holds.webhook.store(deployment.webhook.clone());
         let old = self.gates.load_full();
         let (mut gates, mut changed) = (HashMap::new(), Vec::new());
         for (name, (upstream, rules)) in &deployment.servers {
@@ -150,6 +157,7 @@ impl Gateway {
                 gate.changed.send_replace(());
             }
         }
+        console::note_in_force(self);
         let mut heartbeat = self.heartbeat.lock();
         heartbeat.servers = deployment
             .servers

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{self, SignalKind};
 use witgate_ledger::Heartbeat;
 
 use crate::gate::aside;
@@ -21,6 +21,9 @@ use crate::{Config, Source, stdio, telemetry};
 pub fn run(source: Source) -> anyhow::Result<u8> {
     let single = matches!(source, Source::Flags(_));
     let (reloader, deployment, store) = Reloader::start(source, Config::open_store)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    // Caught before anything is printed, since a script may signal as soon as it reads a line.
+    let caught = runtime.block_on(async { Signals::catch() })?;
     let gateway = Arc::new(Gateway::new(deployment, store, single)?);
     let _traces: telemetry::Traces = telemetry::init();
 
@@ -30,8 +33,10 @@ pub fn run(source: Source) -> anyhow::Result<u8> {
         .name("witgate-reload".into())
         .spawn(move || reloader.watch(&watched, &signals))?;
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let code = runtime.block_on(serve(&gateway, reload));
+    runtime.spawn(caught.obey(gateway.clone(), reload));
+    runtime.spawn(crate::approvals::watch(gateway.clone()));
+    let code = runtime.block_on(serve(&gateway));
+    runtime.block_on(crate::approvals::finish(gateway.clone()));
     // Not waited for: a read of standard input cannot be interrupted.
     runtime.shutdown_background();
     gateway.shared.shadows.finish();
@@ -39,13 +44,14 @@ pub fn run(source: Source) -> anyhow::Result<u8> {
     code
 }
 
-async fn serve(gateway: &Arc<Gateway>, reload: Sender<Signal>) -> anyhow::Result<u8> {
+async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<u8> {
     let deployment = gateway.deployment();
     let config = &deployment.config;
-    tokio::spawn(signals(gateway.clone(), reload)?);
+
     if let Some(address) = &config.admin {
         let listener = http::bind(address).await?;
         tracing::info!("admin on http://{}", listener.local_addr()?);
+        crate::console::announce(gateway.clone(), listener.local_addr()?).await;
         tokio::spawn(http::accept(listener, gateway.clone(), Role::Admin));
     }
     let Some(address) = &config.listen else {
@@ -93,25 +99,31 @@ async fn serve(gateway: &Arc<Gateway>, reload: Sender<Signal>) -> anyhow::Result
     Ok(0)
 }
 
-/// SIGHUP reloads. SIGTERM and SIGINT drain, and a second one exits at once.
-fn signals(
-    gateway: Arc<Gateway>,
-    reload: Sender<Signal>,
-) -> std::io::Result<impl Future<Output = ()>> {
-    let (mut hangup, mut terminate, mut interrupt) = (
-        signal(SignalKind::hangup())?,
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    Ok(async move {
+struct Signals {
+    hangup: unix::Signal,
+    terminate: unix::Signal,
+    interrupt: unix::Signal,
+}
+
+impl Signals {
+    fn catch() -> std::io::Result<Self> {
+        Ok(Self {
+            hangup: unix::signal(SignalKind::hangup())?,
+            terminate: unix::signal(SignalKind::terminate())?,
+            interrupt: unix::signal(SignalKind::interrupt())?,
+        })
+    }
+
+    /// SIGHUP reloads. SIGTERM and SIGINT drain, and a second one exits at once.
+    async fn obey(mut self, gateway: Arc<Gateway>, reload: Sender<Signal>) {
         loop {
             tokio::select! {
-                _ = hangup.recv() => {
+                _ = self.hangup.recv() => {
                     let _ = reload.send(Signal);
                     continue;
                 }
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
+                _ = self.terminate.recv() => {}
+                _ = self.interrupt.recv() => {}
             }
             if gateway.draining.is_cancelled() {
                 std::process::exit(1);
@@ -119,7 +131,7 @@ fn signals(
             tracing::info!("draining");
             gateway.draining.cancel();
         }
-    })
+    }
 }
 
 /// Keeps what `witgate status` shows, and a listener's session key, alive in the ledger.

@@ -8,6 +8,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use witgate_json::one_line;
 use witgate_runtime::Caller;
 
@@ -19,6 +20,14 @@ use crate::wire::{Bounded, Lines, Message, Sender, answer};
 
 /// How long answers are waited for after the client's last message. Clients kill what lingers.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
+
+/// The calls that wait for a person. They run beside the rest, in any number.
+#[derive(Clone, Default)]
+struct Held {
+    calls: TaskTracker,
+    /// Tells them to answer now.
+    stop: CancellationToken,
+}
 
 /// Serves one client until it or the server ends, and gives the exit code.
 pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::Result<u8> {
@@ -34,11 +43,11 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     let name = gate.name.clone();
     let mut pump =
         tokio::spawn(relay.attach(link, move |why| tracing::error!("server {name}: {why}")));
-    let mut jobs = InOrder::default();
+    let (mut jobs, held) = (InOrder::default(), Held::default());
     let mut lines = Lines::new(tokio::io::stdin(), gate.shared.limits);
     let reading = gone.run_until_cancelled(async {
         while let Some(line) = lines.next().await {
-            jobs.run(take(relay.clone(), line, caller.clone(), sink.clone())).await;
+            jobs.run(take(relay.clone(), line, caller.clone(), sink.clone(), held.clone())).await;
         }
         jobs.finish().await;
     });
@@ -46,6 +55,9 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
         _ = reading => None,
         ended = &mut pump => Some(ended?),
     };
+    held.stop.cancel();
+    held.calls.close();
+    let _ = timeout(LAST_ANSWERS, held.calls.wait()).await;
 
     let code = if let Some(code) = server_ended {
         let _ = timeout(LAST_ANSWERS, jobs.finish()).await;
@@ -68,7 +80,7 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     Ok(code)
 }
 
-async fn take(relay: Arc<Relay>, line: Bounded, caller: Caller, sink: Sink) {
+async fn take(relay: Arc<Relay>, line: Bounded, caller: Caller, sink: Sink, held: Held) {
     let inbound = match line.parse(Sender::Client, &relay.gate.shared.limits) {
         Ok(message) => {
             relay
@@ -80,11 +92,32 @@ async fn take(relay: Arc<Relay>, line: Bounded, caller: Caller, sink: Sink) {
             Inbound::Refused(malformed)
         }
     };
+    if matches!(inbound, Inbound::Held(_)) {
+        let Held { calls, stop } = held;
+        calls.spawn(async move { conclude(&relay, inbound, &caller, &sink, &stop).await });
+    } else {
+        conclude(&relay, inbound, &caller, &sink, &held.stop).await;
+    }
+}
+
+async fn conclude(
+    relay: &Relay,
+    mut inbound: Inbound,
+    caller: &Caller,
+    sink: &Sink,
+    stop: &CancellationToken,
+) {
+    while let Inbound::Held(mut hold) = inbound {
+        inbound = match hold.wait(sink, stop).await {
+            Some(ended) => ended,
+            None => hold.retry(Origin { caller, sink: Some(sink), headers: None }).await,
+        };
+    }
     let answer = match inbound {
         Inbound::Forward(outbound) => return relay.send(outbound).await,
         Inbound::Answer(answer) => answer,
         Inbound::Refused(malformed) => answer::refused(&malformed),
-        Inbound::Nothing => return,
+        Inbound::Nothing | Inbound::Held(_) => return,
     };
     let _ = sink.send(Message::trusted(answer)).await;
 }

@@ -40,6 +40,11 @@ pub trait Store: Ledger {
     /// Deletes a record, and tells whether it was there.
     fn delete_record(&self, key: &str) -> Result<bool, StoreError>;
 
+    /// Removes what deleted records have left in the store's files, as far as that is in its power.
+    fn scrub(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// The value of each of these records, in order.
     fn get_records(&self, keys: &[String]) -> Result<Vec<Option<String>>, StoreError>;
 

@@ -3,8 +3,8 @@
 mod budgets;
 mod grant;
 mod login;
-mod place;
-mod print;
+pub mod place;
+pub mod print;
 mod status;
 
 use std::process::ExitCode;

@@ -26,6 +26,10 @@ pub struct Limits {
     pub call_seconds: u32,
     pub idle_seconds: u32,
     pub drain_seconds: u32,
+    pub hold_seconds: u32,
+    pub approval_seconds: u32,
+    pub approvals: usize,
+    pub approval_bytes: usize,
     pub audit_bytes: u64,
     pub audit_files: u32,
 }
@@ -49,6 +53,10 @@ impl Default for Limits {
             call_seconds: 120,
             idle_seconds: 1800,
             drain_seconds: 25,
+            hold_seconds: 45,
+            approval_seconds: 900,
+            approvals: 512,
+            approval_bytes: 32 << 20,
             audit_bytes: 64 << 20,
             audit_files: 5,
         }
@@ -73,7 +81,7 @@ impl Limits {
     pub(crate) fn validate(&self) -> anyhow::Result<()> {
         for (key, value) in toml::Table::try_from(*self)? {
             ensure!(
-                value.as_integer() != Some(0) || key == "drain_seconds",
+                value.as_integer() != Some(0) || key == "drain_seconds" || key == "hold_seconds",
                 "the limit `{key}` cannot be zero"
             );
         }

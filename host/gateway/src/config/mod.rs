@@ -44,12 +44,16 @@ pub struct Config {
     pub public_url: Option<String>,
     pub trust: Vec<PathBuf>,
     pub oidc: Option<OidcConfig>,
+    pub webhook: Option<crate::WebhookConfig>,
     pub limits: Limits,
     pub servers: BTreeMap<String, ServerConfig>,
     pub grants: BTreeMap<String, GrantConfig>,
     /// The folder that relative paths start from.
     #[serde(skip)]
     pub base: PathBuf,
+    /// The file that this was read from. `None` under `run`.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
     /// Under `run` without `--auth`, no token is asked for or looked at.
     #[serde(skip)]
     pub anonymous: bool,
@@ -97,6 +101,7 @@ impl Config {
             )
         })?;
         config.base = std::path::absolute(path)?.parent().map(Into::into).unwrap_or_default();
+        config.file = Some(std::path::absolute(path)?);
         config.listen.get_or_insert_with(|| "127.0.0.1:8080".into());
         config.validate().with_context(|| path.display().to_string())?;
         Ok(config)

@@ -7,43 +7,48 @@ use witgate_json::printable;
 use witgate_runtime::{Call, Outcome, Refusal};
 
 use super::{Gate, Guard, Reviewer, Rules, aside};
+use crate::approvals::{Standing, Waiter, Waiver};
 use crate::audit::Line;
+use crate::record::Mark;
 use crate::telemetry::CallSpan;
 use crate::wire::answer::Stop;
 
+/// A call's verdict, once approvals have had their say.
+enum Verdict {
+    Allowed(Box<witgate_runtime::Cleared>, Mark),
+    Stopped(Box<Call>, Stop, Refusal),
+}
+
 impl Gate {
     /// Judges a call. What comes back on an allow is charged, and is in the audit log.
+    ///
+    /// On a hold, `waiter` has the approval that is pending.
     pub(crate) async fn decide(
         self: &Arc<Self>,
         rules: &Rules,
         call: Call,
+        waiter: &mut Waiter,
         span: &mut CallSpan,
     ) -> Result<Reviewer, (Stop, Refusal)> {
         let started = Instant::now();
         let guard = rules.guard(call.caller().grant());
-        let shadow = self.shared.shadows.copy(&rules.shadow, &call);
+        // Shadows saw a held call when it came.
+        let is_new = waiter.seat().is_none();
+        let shadow = is_new.then(|| self.shared.shadows.copy(&rules.shadow, &call)).flatten();
         let unfinished =
             || (Stop::Deny, Refusal::new(Refusal::FAULT, "The call could not be judged."));
+        let reached = self.reach_verdict(guard, call, waiter).await;
+        let (reached, standing) = reached.ok_or_else(unfinished)?;
 
-        let (chain, shared) = (guard.chain.clone(), self.shared.clone());
-        let judged = aside(guard.is_quick(call.args().len()), move || chain.judge(call))
-            .await
-            .ok_or_else(unfinished)?;
-        let settled = aside(!judged.is_metered() || !shared.store.blocks(), move || {
-            shared.recorder.settle(judged, &*shared.store)
-        });
-        let (outcome, mark) = settled.await.ok_or_else(unfinished)?;
-
-        let (call, stopped) = match &outcome {
-            Outcome::Allowed(cleared) => (cleared.call(), None),
-            Outcome::Denied(denied) => (denied.call(), Some((Stop::Deny, denied.refusal()))),
-            Outcome::Held(held) => (held.call(), Some((Stop::Hold, held.first()))),
+        let (call, stopped) = match &reached {
+            Verdict::Allowed(cleared, _) => (cleared.call(), None),
+            Verdict::Stopped(call, stop, refusal) => (&**call, Some((*stop, refusal))),
         };
-        let logged = self.report(guard, call, stopped, started, span);
+        let logged = self.report(guard, call, (stopped, standing.as_ref()), started, span);
         let shadow = shadow.and_then(|copy| self.shared.shadows.judge(copy, verdict(stopped)));
-        match outcome {
-            Outcome::Allowed(cleared) => {
-                let reviewer = Reviewer::new(cleared, guard, shadow, mark);
+        match reached {
+            Verdict::Allowed(cleared, mark) => {
+                let reviewer = Reviewer::new(*cleared, guard, shadow, mark);
                 let Err(error) = logged else { return Ok(reviewer) };
                 self.refund(reviewer).await;
                 Err((
@@ -51,9 +56,73 @@ impl Gate {
                     Refusal::new("(audit)", format!("The audit log cannot be written: {error}.")),
                 ))
             }
-            Outcome::Denied(denied) => Err((Stop::Deny, denied.refusal().clone())),
-            Outcome::Held(held) => Err((Stop::Hold, held.first().clone())),
+            Verdict::Stopped(_, stop, refusal) => Err((stop, refusal)),
         }
+    }
+
+    /// Judges the call, and again for each approval that it is given.
+    async fn reach_verdict(
+        &self,
+        guard: &Guard,
+        mut call: Call,
+        waiter: &mut Waiter,
+    ) -> Option<(Verdict, Option<Standing>)> {
+        let stopped = |call, stop, refusal| Verdict::Stopped(Box::new(call), stop, refusal);
+        let mut asked = waiter.collect().await;
+        loop {
+            let standing = match asked {
+                Ok(standing) => standing,
+                Err(refusal) => return Some((stopped(call, Stop::Deny, refusal), None)),
+            };
+            let waiver = match &standing {
+                Some(Standing::Approved(waiver)) => Some(waiver.clone()),
+                Some(Standing::Refused(_, refusal)) => {
+                    return Some((stopped(call, Stop::Deny, refusal.clone()), standing));
+                }
+                _ => None,
+            };
+            let held = match self.settle(guard, call, waiver).await? {
+                (Outcome::Allowed(cleared), mark) => {
+                    return Some((Verdict::Allowed(Box::new(cleared), mark), standing));
+                }
+                (Outcome::Denied(denied), _) => {
+                    let refusal = denied.refusal().clone();
+                    return Some((stopped(denied.call().clone(), Stop::Deny, refusal), standing));
+                }
+                (Outcome::Held(held), _) => held,
+            };
+            let (judged, first) = (held.call().clone(), held.first().clone());
+            // An approval that falls short is spent, and the next is shown every rule.
+            asked = match standing {
+                Some(_) => Ok(None),
+                None => waiter.ask(&self.shared.holds, held).await.map(Some),
+            };
+            call = match asked {
+                Ok(Some(Standing::Pending(_))) => {
+                    return Some((stopped(judged, Stop::Hold, first), asked.ok()?));
+                }
+                Ok(None | Some(Standing::Approved(_))) => as_sent(&judged)?,
+                _ => judged,
+            };
+        }
+    }
+
+    async fn settle(
+        &self,
+        guard: &Guard,
+        call: Call,
+        waiver: Option<Waiver>,
+    ) -> Option<(Outcome, Mark)> {
+        let (chain, shared) = (guard.chain.clone(), self.shared.clone());
+        let judged = aside(guard.is_quick(call.args().len()), move || match waiver {
+            Some(waiver) => waiver.apply(chain.judge(call)),
+            None => chain.judge(call),
+        });
+        let judged = judged.await?;
+        aside(!judged.is_metered() || !shared.store.blocks(), move || {
+            shared.recorder.settle(judged, &*shared.store)
+        })
+        .await
     }
 
     /// Records a denial that the gateway made by itself, before any policy was asked.
@@ -67,7 +136,7 @@ impl Gate {
         let _ = self.report(
             rules.guard(call.caller().grant()),
             call,
-            Some((Stop::Deny, &refusal)),
+            (Some((Stop::Deny, &refusal)), None),
             Instant::now(),
             span,
         );
@@ -95,7 +164,7 @@ impl Gate {
         &self,
         guard: &Guard,
         call: &Call,
-        stopped: Option<(Stop, &Refusal)>,
+        (stopped, standing): (Option<(Stop, &Refusal)>, Option<&Standing>),
         started: Instant,
         span: &mut CallSpan,
     ) -> std::io::Result<()> {
@@ -115,10 +184,11 @@ impl Gate {
         if call.original_args().is_some() {
             line = line.json("rewritten", true);
         }
+        let line = standing.into_iter().fold(line, |line, standing| standing.note(line));
         let line = line.json("policies", &guard.listing).json("latency_us", latency.as_micros());
         self.shared
             .audit
-            .write(line)
+            .decision(line, refusal)
             .inspect_err(|error| tracing::error!("cannot write the audit log: {error}"))
     }
 
@@ -136,6 +206,14 @@ impl Gate {
             printable(&refusal.to_string())
         );
     }
+}
+
+/// A judged call as the client sent it, arriving now.
+fn as_sent(judged: &Call) -> Option<Call> {
+    let args = judged.original_args().unwrap_or(judged.args());
+    let call = Call::new(judged.caller().clone(), judged.tool(), args).ok()?;
+    let call = judged.meta().into_iter().try_fold(call, Call::with_meta).ok()?;
+    judged.definition().into_iter().try_fold(call, Call::with_definition).ok()
 }
 
 fn verdict(stopped: Option<(Stop, &Refusal)>) -> &'static str {

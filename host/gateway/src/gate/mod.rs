@@ -17,6 +17,7 @@ pub(crate) use rules::{Guard, Rules};
 pub(crate) use shadow::Shadows;
 
 use crate::Limits;
+use crate::approvals::Holds;
 use crate::audit::{Audit, Line};
 use crate::record::Recorder;
 use crate::relay::{Deferrals, Definitions};
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub(crate) metrics: Metrics,
     pub(crate) limits: Limits,
     pub(crate) recorder: Recorder,
+    pub(crate) holds: Arc<Holds>,
     pub(crate) shadows: Shadows,
     pub(crate) deferrals: Deferrals,
     /// Every caller is the grant `local`.

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
-use http::header::ACCEPT;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use witgate_json::Value;
 
 use super::front::{self, Ask, Visit};
+use super::held;
 use super::respond::{self, QUIET, Response};
 use super::sessions::Session;
 use crate::relay::{Inbound, Origin, Relay, Shape};
@@ -165,19 +165,41 @@ async fn post(
     let caller =
         session_id.map_or_else(|| visit.caller.clone(), |id| visit.caller_in(id.as_bytes()));
     let (sink, messages) = mpsc::channel(256);
-    let outbound = match relay
-        .inbound(
-            message,
-            Origin { caller: &caller, sink: Some(&sink), headers: Some(&visit.headers) },
-        )
-        .await
-    {
+    let origin = Origin { caller: &caller, sink: Some(&sink), headers: Some(&visit.headers) };
+    let hold = match relay.inbound(message, origin).await {
+        Inbound::Held(hold) => hold,
+        inbound => {
+            drop(sink);
+            return conclude(visit, relay, inbound, messages, (id, stateless, standing)).await;
+        }
+    };
+    let session = session.clone();
+    let response = held::respond(visit, |visit, progress| async move {
+        let origin = Origin { caller: &caller, sink: Some(&sink), headers: Some(&visit.headers) };
+        let ready = || connect(&visit, &session);
+        let inbound = held::outlast(&visit, hold, (origin, progress), ready).await;
+        drop(sink);
+        conclude(&visit, &session.relay, inbound, messages, (id, stateless, standing)).await.0
+    });
+    (response.await, true)
+}
+
+/// Sends a message on, or answers it.
+async fn conclude(
+    visit: &Visit,
+    relay: &Arc<Relay>,
+    inbound: Inbound,
+    messages: mpsc::Receiver<Message>,
+    (id, stateless, standing): (Option<String>, bool, bool),
+) -> (Response, bool) {
+    let outbound = match inbound {
         Inbound::Forward(outbound) => outbound,
         Inbound::Answer(answer) => return (whole(Message::trusted(answer), stateless), false),
         Inbound::Refused(malformed) => return (respond::refused(&malformed), false),
-        Inbound::Nothing => return (respond::empty(StatusCode::ACCEPTED), false),
+        Inbound::Nothing | Inbound::Held(_) => {
+            return (respond::empty(StatusCode::ACCEPTED), false);
+        }
     };
-    drop(sink);
     let waiting = outbound.id().map(|server_id| Waiting {
         relay: relay.clone(),
         server_id,
@@ -189,14 +211,7 @@ async fn post(
     let Some(mut waiting) = waiting else { return (respond::empty(StatusCode::ACCEPTED), true) };
 
     // The status depends on the answer, so the stream begins only once something else has come first.
-    let accept = visit
-        .headers
-        .get_all(ACCEPT)
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .collect::<String>();
-    let streams =
-        accept.is_empty() || accept.contains("text/event-stream") || accept.contains("*/*");
+    let streams = visit.takes_streams();
     let first = loop {
         match timeout(QUIET, waiting.next()).await {
             Ok(None) => {

@@ -4,10 +4,11 @@ mod access;
 mod admin;
 mod bridged;
 mod front;
+mod held;
 mod keys;
 mod listener;
 mod proxied;
-mod respond;
+pub(crate) mod respond;
 mod sessions;
 pub(crate) mod tls;
 

@@ -12,6 +12,7 @@ use witgate_json::Value;
 
 use super::bridged::whole;
 use super::front::{Ask, Visit};
+use super::held;
 use super::respond::{self, Response};
 use crate::config::seconds;
 use crate::relay::{Delivery, Inbound, Origin, Outbound, PERSON_WAIT, Relay, Shape, as_answer};
@@ -76,10 +77,32 @@ pub(super) async fn serve(visit: &Visit, http: &HttpUpstream, ask: Ask) -> Respo
         }
     };
     let stateless = message.version().is_some();
-    match relay
-        .inbound(message, Origin { caller: &caller, sink: None, headers: Some(&visit.headers) })
-        .await
-    {
+    let origin = Origin { caller: &caller, sink: None, headers: Some(&visit.headers) };
+    let hold = match relay.inbound(message, origin).await {
+        Inbound::Held(hold) => hold,
+        inbound => return conclude(visit, (http, headers), relay, inbound, stateless).await,
+    };
+    held::respond(visit, |visit, progress| async move {
+        let origin = Origin { caller: &caller, sink: None, headers: Some(&visit.headers) };
+        let inbound = held::outlast(&visit, hold, (origin, progress), || async { Ok(()) }).await;
+        // A reload may have given the server new credentials meanwhile.
+        let Some(http) = visit.gate.upstream.load().streamable().cloned() else {
+            return respond::error(StatusCode::BAD_GATEWAY, None, "the server was replaced");
+        };
+        conclude(&visit, (&http, headers), relay, inbound, stateless).await
+    })
+    .await
+}
+
+/// Sends a message on, or answers it.
+async fn conclude(
+    visit: &Visit,
+    (http, headers): (&HttpUpstream, HeaderMap),
+    relay: Arc<Relay>,
+    inbound: Inbound,
+    stateless: bool,
+) -> Response {
+    match inbound {
         Inbound::Forward(outbound) => match outbound.id() {
             Some(server_id) => {
                 Exchange { relay, server_id, settled: false }
@@ -92,7 +115,7 @@ pub(super) async fn serve(visit: &Visit, http: &HttpUpstream, ask: Ask) -> Respo
         },
         Inbound::Answer(answer) => whole(Message::trusted(answer), stateless),
         Inbound::Refused(malformed) => respond::refused(&malformed),
-        Inbound::Nothing => respond::empty(StatusCode::ACCEPTED),
+        Inbound::Nothing | Inbound::Held(_) => respond::empty(StatusCode::ACCEPTED),
     }
 }
 

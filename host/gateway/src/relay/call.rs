@@ -7,9 +7,10 @@ use witgate_json::{Value, quote};
 use witgate_runtime::{Call, Refusal, Requirement};
 
 use super::ids::Key;
-use super::table::Expect;
-use super::{Inbound, Origin, Outbound, Relay};
+use super::table::{Expect, Pending};
+use super::{Hold, Inbound, Origin, Outbound, Relay};
 use crate::PinState;
+use crate::approvals::Waiter;
 use crate::gate::{Reviewer, Rules};
 use crate::telemetry::CallSpan;
 use crate::upstream::Failure;
@@ -22,38 +23,64 @@ const TRACEPARENT: &str = "traceparent";
 struct Place<'a> {
     relay: &'a Relay,
     key: Key,
+    left: bool,
+}
+
+impl Place<'_> {
+    /// Gives the place up, and tells whether the client had cancelled the call.
+    fn leave(&mut self) -> bool {
+        self.left = true;
+        let mut table = self.relay.table.lock();
+        let judging = |pending: &Pending| matches!(pending.expect, Expect::Verdict);
+        table.pending.get(&self.key).is_some_and(judging)
+            && table.pending.remove(&self.key).is_some_and(|pending| pending.abandoned)
+    }
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut table = self.relay.table.lock();
-        if table
-            .pending
-            .get(&self.key)
-            .is_some_and(|pending| matches!(pending.expect, Expect::Verdict))
-        {
-            table.pending.remove(&self.key);
+        if !self.left {
+            self.leave();
         }
     }
 }
 
 impl Relay {
-    pub(super) async fn call(&self, message: Message, origin: Origin<'_>) -> Inbound {
+    pub(super) async fn call(self: &Arc<Self>, message: Message, origin: Origin<'_>) -> Inbound {
+        let cancels_by_closing = message.version().is_some() && origin.headers.is_some();
+        let id = message.id().filter(|_| !cancels_by_closing).map(|id| id.text().into());
+        let mut waiter = Waiter::new(id, message.text().len());
+        match self.attempt(message, origin, &mut waiter).await {
+            Ok(inbound) => inbound,
+            Err((request, rule)) => Hold::begin(self, request, waiter, rule),
+        }
+    }
+
+    /// One pass through the gate. A call that is held comes back, with the first rule that holds it.
+    pub(super) async fn attempt(
+        &self,
+        message: Message,
+        origin: Origin<'_>,
+        waiter: &mut Waiter,
+    ) -> Result<Inbound, (Message, Refusal)> {
         let call = match read(&message, origin) {
             Ok(call) => call,
             Err(why) => {
-                return self.refuse(origin, &message, Malformed::new(INVALID_PARAMS, "call", why));
+                let malformed = Malformed::new(INVALID_PARAMS, "call", why);
+                return Ok(self.refuse(origin, &message, malformed));
             }
         };
         // One version of the rules for the whole call.
         let rules = self.gate.rules.load_full();
         let client_id = message.id().map_or("null", Value::text).to_owned();
         let reviewed = rules.guard(origin.caller.grant()).chain.requires(Requirement::Replies);
+        let token = message.param(&["_meta", "progressToken"]).map(|token| token.text().to_owned());
         let mut request = match self.enter(message, origin, Expect::Verdict, reviewed) {
             Ok(request) => request,
-            Err(answer) => return Inbound::Answer(answer),
+            Err(answer) => return Ok(Inbound::Answer(answer)),
         };
-        let place = Place { relay: self, key: Key::of(request.id().map_or("null", Value::text)) };
+        let key = Key::of(request.id().map_or("null", Value::text));
+        let mut place = Place { relay: self, key, left: false };
 
         let definition = self.definition_for(&rules, &call, &request, origin).await;
         let known = definition.as_ref().ok().and_then(Option::as_deref);
@@ -65,7 +92,7 @@ impl Relay {
                 request.version().is_some(),
             )
         }) {
-            return self.refuse(origin, &request.with(&["id"], &client_id), malformed);
+            return Ok(self.refuse(origin, &request.with(&["id"], &client_id), malformed));
         }
 
         let in_body =
@@ -73,13 +100,25 @@ impl Relay {
         let in_header = origin.headers.and_then(|headers| headers.get(TRACEPARENT)?.to_str().ok());
         let mut span =
             CallSpan::start(in_body.as_deref().or(in_header), &self.gate.name, call.tool());
-        let reviewer = match self.admit(&rules, call, &definition, &mut span).await {
+        let reviewer = match self.admit(&rules, call, &definition, waiter, &mut span).await {
             Ok(reviewer) => reviewer,
+            Err((Stop::Hold, rule)) => {
+                if place.leave() {
+                    waiter.seat().inspect(|seat| seat.cancelled.cancel());
+                    return Ok(Inbound::Nothing);
+                }
+                // The table may have given it another id and token.
+                if let Some(token) = &token {
+                    request = request.with(&["params", "_meta", "progressToken"], token);
+                }
+                return Err((request.with(&["id"], &client_id), rule));
+            }
             Err((stop, refusal)) => {
-                return Inbound::Answer(answer::response(&client_id, &stop.reply(&refusal)));
+                waiter.answered = true;
+                return Ok(Inbound::Answer(answer::response(&client_id, &stop.reply(&refusal))));
             }
         };
-        let Some(cleared) = reviewer.cleared() else { return Inbound::Nothing };
+        let Some(cleared) = reviewer.cleared() else { return Ok(Inbound::Nothing) };
 
         let mut headers = HeaderMap::new();
         if request.version().is_some() {
@@ -101,13 +140,14 @@ impl Relay {
             headers.insert(TRACEPARENT, parent);
         }
         let outbound = Outbound::call(request, cleared, headers);
-        match self.expect_reply(&place.key, reviewer, span) {
-            None => Inbound::Forward(outbound),
-            Some(cancelled) => {
-                self.gate.refund(cancelled).await;
-                Inbound::Nothing
-            }
-        }
+        waiter.answered = true;
+        let cancelled = match waiter.seat() {
+            Some(seat) if seat.cancelled.is_cancelled() => Some(reviewer),
+            _ => self.expect_reply(&place.key, reviewer, span),
+        };
+        let Some(cancelled) = cancelled else { return Ok(Inbound::Forward(outbound)) };
+        self.gate.refund(cancelled).await;
+        Ok(Inbound::Nothing)
     }
 
     /// Starts the wait for the reply, or gives the call back if the client has cancelled it.
@@ -145,6 +185,7 @@ impl Relay {
         rules: &Rules,
         mut call: Call,
         definition: &Result<Option<Arc<str>>, Failure>,
+        waiter: &mut Waiter,
         span: &mut CallSpan,
     ) -> Result<Reviewer, (Stop, Refusal)> {
         let wanted = rules.guard(call.caller().grant()).chain.requires(Requirement::Definitions);
@@ -181,7 +222,7 @@ impl Relay {
                 (Stop::Deny, Refusal::new("(no definition)", error.to_string()))
             })?;
         }
-        self.gate.decide(rules, call, span).await
+        self.gate.decide(rules, call, waiter, span).await
     }
 }
 

@@ -1,5 +1,7 @@
 //! What happens to each of a client's messages.
 
+use std::sync::Arc;
+
 use witgate_json::Value;
 
 use super::table::Expect;
@@ -24,7 +26,7 @@ const TASK_METHODS: [&str; 4] = ["tasks/get", "tasks/result", "tasks/cancel", "t
 
 impl Relay {
     /// Takes a message from the client.
-    pub(crate) async fn inbound(&self, message: Message, origin: Origin<'_>) -> Inbound {
+    pub(crate) async fn inbound(self: &Arc<Self>, message: Message, origin: Origin<'_>) -> Inbound {
         let expect = match message.method() {
             None => return forward(message),
             Some("tools/call") => return self.call(message, origin).await,
@@ -122,7 +124,9 @@ impl Relay {
         let Some(pending) =
             waiting.find(|pending| witgate_json::same(Value::trusted(&pending.client_id), id))
         else {
-            return forward(message);
+            drop(table);
+            let held = self.gate.shared.holds.cancel(&self.owner, id);
+            return if held { Inbound::Nothing } else { forward(message) };
         };
         pending.abandoned = true;
         pending.deadline.get_or_insert_with(tokio::time::Instant::now);

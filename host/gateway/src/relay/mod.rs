@@ -7,6 +7,7 @@ mod aliases;
 mod call;
 mod deferred;
 mod definitions;
+mod hold;
 mod ids;
 mod inbound;
 mod link;
@@ -27,6 +28,7 @@ use witgate_runtime::Caller;
 
 pub(crate) use deferred::Deferrals;
 pub(crate) use definitions::{Definitions, list_tools};
+pub(crate) use hold::Hold;
 pub(crate) use ids::as_answer;
 pub(crate) use notify::PERSON_WAIT;
 pub(crate) use outbound::{Outbound, Question};
@@ -74,6 +76,8 @@ pub(crate) struct Origin<'a> {
 /// What becomes of a client's message.
 pub(crate) enum Inbound {
     Forward(Outbound),
+    /// It is a call that waits for a person.
+    Held(Box<Hold>),
     /// The gateway answers it, and the server hears nothing.
     Answer(String),
     /// It is not acceptable. This has been recorded.

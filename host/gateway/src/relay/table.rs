@@ -20,6 +20,8 @@ use crate::wire::answer::{self, INTERNAL_ERROR};
 #[derive(Default)]
 pub(super) struct Table {
     pub(super) pending: HashMap<Key, Pending>,
+    /// How many calls wait for a person.
+    pub(super) held: usize,
     pub(super) link: Option<mpsc::Sender<Outbound>>,
     /// Where messages go that belong to no request, and those that wait for such a stream.
     pub(super) standing: Option<Sink>,
@@ -202,6 +204,7 @@ impl Relay {
             !pending.abandoned && (listening || !matches!(pending.expect, Expect::Listen { .. }))
         };
         table.pending.values().any(waits)
+            || table.held > 0
             || listening && table.standing.as_ref().is_some_and(|sink| !sink.is_closed())
     }
 }

@@ -10,6 +10,7 @@ use witgate_runtime::Chain;
 
 use super::loader::Loaded;
 use super::{Files, Loader};
+use crate::approvals::Webhook;
 use crate::config::{FILE_LIMIT, seconds};
 use crate::gate::{Guard, Rules};
 use crate::http::{Access, tls};
@@ -20,9 +21,11 @@ use crate::{Config, Lock, PolicyRef, ServerConfig};
 pub(crate) struct Deployment {
     pub(crate) config: Config,
     pub(crate) servers: BTreeMap<String, (Arc<Upstream>, Arc<Rules>)>,
+    pub(crate) policies: HashMap<PolicyRef, Loaded>,
     pub(crate) access: Access,
     /// `None` when no token is ever looked at.
     pub(crate) authenticator: Option<Arc<Authenticator>>,
+    pub(crate) webhook: Option<Arc<Webhook>>,
     pub(crate) tls: Option<tokio_rustls::TlsAcceptor>,
 }
 
@@ -57,19 +60,24 @@ impl Deployment {
             );
         }
 
+        let policies = builder.known.into_iter().map(|(it, loaded)| (it.clone(), loaded)).collect();
         let authenticator = match last.filter(|last| last.config.oidc == config.oidc) {
             _ if config.anonymous => None,
             Some(last) => last.authenticator.clone(),
             None => Some(Arc::new(authenticator(&config, config.oidc.clone(), store)?)),
         };
+        let webhook = config.webhook.as_ref().map(|hook| Webhook::new(hook, &config.base, files));
+        let webhook = webhook.transpose().context("webhook")?.map(Arc::new);
         let tls = config.tls.as_ref().map(|pair| {
             let mut read = |path| files.read(&config.base.join(path), FILE_LIMIT);
             tls::acceptor(&read(&pair.cert)?, &read(&pair.key)?)
         });
         Ok(Self {
             servers,
+            policies,
             access: Access::new(&config)?,
             authenticator,
+            webhook,
             tls: tls.transpose()?,
             config,
         })

@@ -172,6 +172,24 @@ impl Store for SqliteStore {
         })
     }
 
+    /// Deleting zeroes a record's pages, but the log has their earlier versions until it is emptied.
+    fn scrub(&self) -> Result<(), StoreError> {
+        let deadline = self.deadline();
+        loop {
+            // The writer is let go between tries, or another's long read would hold up every call.
+            let db = self.take(&self.writer, deadline)?;
+            let empty = || db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+            let busy: bool = patiently(deadline, empty).map_err(|error| self.file.error(&error))?;
+            drop(db);
+            if !busy {
+                return Ok(());
+            } else if Instant::now() >= deadline {
+                return Err(self.file.locked());
+            }
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+    }
+
     fn get_records(&self, keys: &[String]) -> Result<Vec<Option<String>>, StoreError> {
         self.read(|db| keys.iter().map(|key| records::get(db, key)).collect())
     }

@@ -1,0 +1,143 @@
+//! `approvals`: list, approve, deny and watch.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use witgate_gateway::{Approval, ApprovalError, Approvals, Choice};
+use witgate_json::printable;
+
+use crate::access::place::Place;
+use crate::access::print::{line, note};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    place: Place,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the calls that wait for a decision, oldest first
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Let one such call run
+    Approve(Decision),
+    /// Refuse a call
+    Deny(Decision),
+    /// Show each call as it starts to wait, until interrupted
+    Watch {
+        /// Print a JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Decision {
+    /// The approval's id, as `list` shows it
+    id: String,
+    /// Your name for the audit log, which also gets your user id [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    /// Why, for the audit log. The agent is told the reason for a denial
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let ledger = self.place.open()?;
+        let approvals = Approvals::new(ledger.store);
+        match self.action {
+            Action::List { json } => list(&approvals, json, &ledger.name),
+            Action::Approve(decision) => decision.make(&approvals, Choice::Approve, &ledger.name),
+            Action::Deny(decision) => decision.make(&approvals, Choice::Deny, &ledger.name),
+            Action::Watch { json } => watch(&approvals, json, &ledger.name),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn list(approvals: &Approvals, json: bool, ledger: &str) -> anyhow::Result<()> {
+    let pending = approvals.pending()?;
+    // No gateway may be running to erase what has expired.
+    if let Err(error) = approvals.tidy() {
+        tracing::warn!("ended approvals are not erased yet: {error}");
+    }
+    if json {
+        line(&format!("[{}]", Vec::from_iter(pending.iter().map(Approval::to_json)).join(",\n ")))
+    } else if pending.is_empty() {
+        note(&format!("Nothing waits for approval in {ledger}."));
+        Ok(())
+    } else {
+        line(&Vec::from_iter(pending.iter().map(describe)).join("\n\n"))
+    }
+}
+
+impl Decision {
+    fn make(self, approvals: &Approvals, choice: Choice, ledger: &str) -> anyhow::Result<()> {
+        let login = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        let uid = format!("uid {}", rustix::process::getuid().as_raw());
+        let name = self.by.or_else(login).filter(|name| !name.trim().is_empty());
+        let by = name.map_or_else(|| uid.clone(), |name| format!("{name:.128} ({uid})"));
+        let decided = approvals.decide(self.id.trim(), choice, &by, self.reason.as_deref());
+        let Approval { id, tool, server, grant, .. } =
+            decided.with_context(|| format!("approval {} in {ledger}", printable(&self.id)))?;
+        let verb = if choice == Choice::Approve { "Approved" } else { "Denied" };
+        line(&printable(&format!("{verb} {id}: {tool} on {server}, for {grant}.")))
+    }
+}
+
+fn watch(approvals: &Approvals, json: bool, ledger: &str) -> anyhow::Result<()> {
+    let (mut shown, mut failing) = (HashSet::new(), false);
+    let mut found = news(approvals, &shown)?;
+    note(&format!("Watching {ledger}. Decide with `witgate approvals approve|deny ID`."));
+    loop {
+        let (pending, new) = found;
+        // Unlike `line`, this ends when the reader has left.
+        let mut out = std::io::stdout();
+        for id in shown.difference(&pending).filter(|_| !json) {
+            writeln!(out, "{id} is no longer pending\n")?;
+        }
+        for approval in &new {
+            writeln!(out, "{}", if json { approval.to_json() } else { describe(approval) + "\n" })?;
+        }
+        shown = pending;
+        found = loop {
+            std::thread::sleep(WATCH_INTERVAL);
+            let looked = news(approvals, &shown);
+            let was_failing = std::mem::replace(&mut failing, looked.is_err());
+            match looked {
+                Ok(found) => break found,
+                Err(error) if !was_failing => tracing::warn!("{error}; still trying"),
+                Err(_) => {}
+            }
+        };
+    }
+}
+
+/// The ids that are pending, and those approvals that have not been shown.
+fn news(
+    approvals: &Approvals,
+    shown: &HashSet<String>,
+) -> Result<(HashSet<String>, Vec<Approval>), ApprovalError> {
+    let pending = approvals.pending_ids()?;
+    let new = Vec::from_iter(pending.iter().filter(|id| !shown.contains(*id)).cloned());
+    Ok((pending.into_iter().collect(), approvals.read(&new)?))
+}
+
+fn describe(approval: &Approval) -> String {
+    let lines =
+        approval.describe().into_iter().map(|(label, text)| format!("\n  {label:10} {text}"));
+    approval.id.clone() + &String::from_iter(lines)
+}

@@ -1,0 +1,23 @@
+//! Calls that wait for a person.
+//!
+//! [`Approvals`] is the approver's side of the ledger. A gateway holds each call through a
+//! `Waiter`, and `watch` tells it of decisions, wherever they were made.
+
+mod approval;
+mod ask;
+mod book;
+mod entry;
+mod waiter;
+mod watch;
+mod webhook;
+
+pub use approval::{Approval, HeldBy};
+pub(crate) use ask::{Standing, Waiver};
+pub use book::{ApprovalError, Approvals, Choice};
+pub(crate) use waiter::{Holds, Waiter};
+pub(crate) use watch::{finish, watch};
+pub(crate) use webhook::Webhook;
+pub use webhook::{WebhookConfig, WebhookFormat};
+
+/// The rule reported when a held call is refused by anything but a policy or the ledger.
+const RULE: &str = "(approval)";

@@ -1,0 +1,231 @@
+//! The held calls of this process.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use witgate_json::{Value, canonical};
+use witgate_ledger::{Store, StoreError};
+use witgate_runtime::ledger::LedgerError;
+use witgate_runtime::{Caller, Held, Refusal};
+
+use super::approval::fingerprint;
+use super::ask::{Pending, Standing};
+use super::book::{SHARDS, shard_of};
+use super::{Approval, ApprovalError, Approvals, Webhook};
+use crate::gate::aside;
+use crate::{Config, Limits, random};
+
+/// How long a held call queues for the ledger behind others.
+const TURN: Duration = Duration::from_secs(30);
+
+pub(crate) struct Holds {
+    pub(super) approvals: Approvals,
+    limits: Limits,
+    /// The fingerprint of this gateway's audit log.
+    pub(super) log: String,
+    pub(crate) webhook: ArcSwapOption<Webhook>,
+    /// One change to a shard at a time, so that a crowd of held calls takes one thread.
+    turns: HashMap<char, Arc<tokio::sync::Mutex<()>>>,
+    /// By a name of the waiter's own, since a careless client may use one request id twice.
+    pub(super) seats: Mutex<HashMap<String, Arc<Seat>>>,
+    /// Withdrawals and announcements under way.
+    pub(super) errands: TaskTracker,
+}
+
+/// A held call, as the rest of the process knows it.
+pub(crate) struct Seat {
+    name: String,
+    grant: String,
+    request: String,
+    bytes: usize,
+    pub(super) approval: Mutex<Option<String>>,
+    /// Marked when its approval is no longer pending.
+    pub(crate) ended: Notify,
+    pub(crate) cancelled: CancellationToken,
+}
+
+impl Holds {
+    pub(crate) fn new(config: &Config, store: Arc<dyn Store>) -> Self {
+        let log = config.audit.as_ref().map(|path| config.base.join(path));
+        let log = log.and_then(|path| std::path::absolute(path).ok()).unwrap_or_default();
+        Self {
+            approvals: Approvals::new(store),
+            limits: config.limits,
+            log: fingerprint(&[&log.to_string_lossy()]),
+            webhook: ArcSwapOption::empty(),
+            turns: SHARDS.chars().map(|shard| (shard, Arc::default())).collect(),
+            seats: Mutex::default(),
+            errands: TaskTracker::new(),
+        }
+    }
+
+    /// Takes a client's `notifications/cancelled`, and tells whether that call is held here.
+    ///
+    /// If not, it may be held by another replica, or its connection may have dropped.
+    pub(crate) fn cancel(self: &Arc<Self>, caller: &Caller, id: Value<'_>) -> bool {
+        let request = request_name(caller, id);
+        let seats = self.seats.lock();
+        let own = seats.values().filter(|seat| seat.request == request);
+        let here = own.map(|seat| seat.cancelled.cancel()).count() > 0;
+        // A flood of cancellations must not become a flood of tasks.
+        if !here && self.errands.len() < self.limits.requests {
+            self.withdraw(caller.grant().into(), None, request);
+        }
+        here
+    }
+
+    fn withdraw(self: &Arc<Self>, grant: String, id: Option<String>, request: String) {
+        let holds = self.clone();
+        self.errands.spawn(async move {
+            let withdrawn = holds.in_turn(shard_of(&grant), move |holds| {
+                holds.approvals.withdraw(&grant, id.as_deref(), &request)
+            });
+            if let Err(error) = withdrawn.await {
+                tracing::warn!("a cancelled call may still be listed for approval: {error}");
+            }
+        });
+    }
+
+    /// Changes run in the order in which they were asked for, even if whoever asked has gone.
+    async fn in_turn<T: Send + 'static>(
+        self: &Arc<Self>,
+        shard: char,
+        work: impl FnOnce(&Self) -> Result<T, ApprovalError> + Send + 'static,
+    ) -> Result<T, ApprovalError> {
+        let slow = || StoreError::Unavailable {
+            location: "the ledger".into(),
+            cause: "it is too slow".into(),
+        };
+        let (turn, holds) = (self.turns.get(&shard).ok_or_else(slow)?.clone(), self.clone());
+        let turn = tokio::time::timeout(TURN, turn.lock_owned()).await.map_err(|_| slow())?;
+        let done = aside(false, move || {
+            let _turn = turn;
+            work(&holds)
+        });
+        done.await.ok_or_else(slow)?
+    }
+}
+
+/// One request's dealings with approvals. It costs nothing until the call is held.
+pub(crate) struct Waiter {
+    /// The request's id, as JSON text. `None` if the client cancels by going away.
+    request_id: Option<String>,
+    bytes: usize,
+    seated: Option<(Arc<Holds>, Arc<Seat>)>,
+    /// What it waits for.
+    pub(crate) pending: Option<Pending>,
+    /// The client has its answer, so going away cancels nothing.
+    pub(crate) answered: bool,
+}
+
+impl Waiter {
+    pub(crate) fn new(request_id: Option<String>, bytes: usize) -> Self {
+        Self { request_id, bytes, seated: None, pending: None, answered: false }
+    }
+
+    pub(crate) fn seat(&self) -> Option<&Arc<Seat>> {
+        self.seated.as_ref().map(|(_, seat)| seat)
+    }
+
+    /// Whether the grant's held calls, this one included, are within its limits.
+    pub(crate) fn has_room(&self) -> bool {
+        let Some((holds, own)) = &self.seated else { return false };
+        let seats = holds.seats.lock();
+        let sizes = || seats.values().filter(|seat| seat.grant == own.grant).map(|seat| seat.bytes);
+        sizes().count() <= holds.limits.approvals
+            && sizes().sum::<usize>() <= holds.limits.approval_bytes
+    }
+
+    /// Asks for a person's approval, or takes the decision that an identical call left.
+    pub(crate) async fn ask(
+        &mut self,
+        holds: &Arc<Holds>,
+        held: Held,
+    ) -> Result<Standing, Refusal> {
+        let seat = self.sit(holds, held.call().caller());
+        let (shard, request) = (shard_of(&seat.grant), seat.request.clone());
+        let announcer = holds.clone();
+        let asked = holds.in_turn(shard, move |holds| {
+            let id = format!("{shard}{:.11}", fingerprint(&[&random::token()]));
+            let approval = Approval::of(&held, id, u64::from(holds.limits.approval_seconds) * 1000);
+            let standing = holds.approvals.ask(&approval, &request, &holds.log, &holds.limits)?;
+            if matches!(&standing, Standing::Pending(pending) if pending.id == approval.id) {
+                announcer.announce(&approval);
+            }
+            Ok(standing)
+        });
+        let standing = asked.await.map_err(refusal)?;
+        if let Standing::Pending(pending) = &standing {
+            *seat.approval.lock() = Some(pending.id.clone());
+            self.pending = Some(pending.clone());
+        }
+        Ok(standing)
+    }
+
+    /// The decision that it waited for, if there is one for it.
+    pub(crate) async fn collect(&mut self) -> Result<Option<Standing>, Refusal> {
+        let (Some((holds, seat)), Some(pending)) = (self.seated.clone(), self.pending.take())
+        else {
+            return Ok(None);
+        };
+        let collected = holds.in_turn(shard_of(&seat.grant), move |holds| {
+            let standing = holds.approvals.collect(&seat.grant, &pending.id, &seat.request)?;
+            *seat.approval.lock() = None;
+            Ok(standing)
+        });
+        collected.await.map_err(refusal)
+    }
+
+    fn sit(&mut self, holds: &Arc<Holds>, caller: &Caller) -> Arc<Seat> {
+        let (_, seat) = self.seated.get_or_insert_with(|| {
+            let name = random::token();
+            let id = self.request_id.as_deref().map(Value::trusted);
+            let seat = Arc::new(Seat {
+                request: id.map_or_else(|| name.clone(), |id| request_name(caller, id)),
+                name: name.clone(),
+                grant: caller.grant().into(),
+                bytes: self.bytes,
+                approval: Mutex::default(),
+                ended: Notify::new(),
+                cancelled: CancellationToken::new(),
+            });
+            holds.seats.lock().insert(name, seat.clone());
+            (holds.clone(), seat)
+        });
+        seat.clone()
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        let Some((holds, seat)) = self.seated.take() else { return };
+        let mut seats = holds.seats.lock();
+        seats.remove(&seat.name);
+        let id = seat.approval.lock().clone();
+        let shared = id.is_some() && seats.values().any(|other| *other.approval.lock() == id);
+        let gone = self.request_id.is_none() && !self.answered;
+        let running = tokio::runtime::Handle::try_current().is_ok();
+        if (gone || seat.cancelled.is_cancelled()) && !shared && running {
+            holds.withdraw(seat.grant.clone(), id, seat.request.clone());
+        }
+    }
+}
+
+fn request_name(caller: &Caller, id: Value<'_>) -> String {
+    let session = caller.session().unwrap_or_default();
+    fingerprint(&[caller.grant(), caller.server(), session, &canonical(id)])
+}
+
+fn refusal(error: ApprovalError) -> Refusal {
+    let (rule, why) = match error {
+        ApprovalError::Store(error) => (Refusal::LEDGER, LedgerError::from(error).to_string()),
+        other => (super::RULE, other.to_string()),
+    };
+    Refusal::new(rule, format!("This call needs approval, which could not be arranged: {why}."))
+}
