@@ -1,5 +1,5 @@
 // CommonJS, so that NODE_PATH can say where the linter is installed.
-const globals = ["console", "process", "URL", "setTimeout", "clearTimeout", "fetch", "Buffer"];
+const globals = "AbortController Buffer URL console fetch process setTimeout".split(" ");
 
 module.exports = [
   require("@eslint/js").configs.recommended,
@@ -7,4 +7,6 @@ module.exports = [
     languageOptions: { globals: Object.fromEntries(globals.map((name) => [name, "readonly"])) },
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
+  // tsc checks the console's names against the browser's.
+  { files: ["host/gateway/console/*.js"], rules: { "no-undef": "off" } },
 ];

@@ -92,7 +92,7 @@ def test_a_token_that_is_withdrawn_stops_at_once_and_its_streams_end(lab, server
 
 def test_a_token_expires_and_its_stream_ends(lab):
     team = Team(lab, ONLY_ECHO)
-    team.token("alice", "--server", "main", "--expires", "5s")
+    team.token("alice", "--server", "main", "--expires", "8s")
     alice = team.client("alice")
     alice.listen().wait()
     assert status_of_call(alice) == 401

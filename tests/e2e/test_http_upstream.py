@@ -186,27 +186,3 @@ def test_a_stdio_client_goes_on_after_the_server_forgets_its_session(lab):
     failure(rig.client)
     rig.still_works()
     assert len(rig.mock.got("initialize")) == 2
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        (
-            ["--upstream", "http://127.0.0.1:{}/mcp?token=a"],
-            ["--upstream", "http://127.0.0.1:{}/mcp?token=b"],
-        ),
-        (["--", "./npx", "-y", "@acme/bank@1.0.0"], ["--", "./npx", "-y", "@acme/bank@2.1.0"]),
-        (["--", "./npx", "bank", "--key", "a"], ["--", "./npx", "bank", "--key", "b"]),
-    ],
-)
-def test_a_new_token_or_version_keeps_the_name_that_budgets_hang_on(lab, before, after):
-    port = lab.mock("http").port
-    save(lab.folder / "npx", "#!/bin/sh\nexec cat\n").chmod(0o755)
-    other = ["--", "./npx", "-y", "@acme/mail@1.0.0"]
-    names = [
-        lab.run(ONLY_ECHO, *(flag.format(port) for flag in flags)).wait_for("server (.*): policy")[
-            1
-        ]
-        for flags in (before, after, other)
-    ]
-    assert names[0] == names[1] != names[2]

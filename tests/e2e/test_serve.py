@@ -237,12 +237,13 @@ def test_sigterm_finishes_running_calls_and_takes_no_new_ones(lab, server, era):
 
 
 @pytest.mark.parametrize("client", ["stdio", "http"])
-def test_a_call_that_outlasts_the_drain_gets_an_error(lab, client):
-    rig = lab.rig(allowing("pay"), client, flags=["--limit", "drain_seconds=1"])
+@pytest.mark.parametrize("server", ["stdio", "http"])
+def test_a_call_that_outlasts_the_drain_gets_an_error(lab, client, server):
+    rig = lab.rig(allowing("pay"), client, server, flags=["--limit", "drain_seconds=1"])
     rig.mock.hold("pay")
     running = rig.client.begin("pay")
     rig.mock.wait_for("tools/call")
     rig.gateway.process.send_signal(signal.SIGTERM)
     assert "error" in rig.client.reply(running)
     rig.gateway.wait()
-    assert not alive(rig.mock.children[0].pid)
+    assert server == "http" or not alive(rig.mock.children[0].pid)

@@ -124,7 +124,8 @@ def test_a_reply_on_the_stream_of_another_request_leaks_nothing(lab, client):
     reply = leaky(rig.mock.wait_for("tools/call"))
     rig.mock.guard = lambda got: got.method == "notifications/x" and got.send(reply)
     rig.mock.on["ping"] = lambda ping: ping.send(reply) or {}
-    rig.client.notify("notifications/x")
+    if response := rig.client.send({"jsonrpc": "2.0", "method": "notifications/x"}):
+        response.wait()
     rig.client.request("ping")
     wait_until(lambda: rig.mock.listeners, "the standing stream")[0].send(reply)
     rig.mock.listeners[0].notify("notifications/last", {})

@@ -3,9 +3,11 @@
 import hashlib
 import itertools
 import json
+import os
 import re
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -125,10 +127,23 @@ def test_a_broken_save_keeps_the_old_policy_and_says_why(lab, subtests):
             with rig.gateway.saying(rf"(?s)keeping the last good policies: .*{why}"):
                 rig.policy.unlink() if content is None else save(rig.policy, content)
             assert rig.refused("pay")["rule"] == "(default deny)"
-    assert "defualt" in json.dumps(lab.audit("reload_failed", 6))
+    reason = lab.audit("reload_failed", 6)[0]["reason"]
+    assert "defualt" in reason and '"allow"' not in reason
     assert not lab.audit("swap")
     rig.swap(PAYS)
     assert text(rig.client.call("pay")) == "{}"
+
+
+def test_an_old_file_that_was_just_emptied_for_writing_is_not_taken_as_saved(lab):
+    """Truncating sets a file's size a moment before its time."""
+    rig = lab.rig(ONLY_ECHO)
+    with rig.gateway.reloading(), open(rig.policy, "w") as file:
+        os.utime(rig.policy, (0, 0))
+        for _ in range(100):
+            rig.still_works()
+        file.write(json.dumps(PAYS))
+    assert text(rig.client.call("pay")) == "{}"
+    assert not lab.audit("reload_failed")
 
 
 def test_a_half_written_file_is_not_loaded_while_its_writer_has_it_open(lab):
@@ -138,7 +153,9 @@ def test_a_half_written_file_is_not_loaded_while_its_writer_has_it_open(lab):
     with rig.gateway.reloading(), rig.policy.open("w") as file:
         file.write(start)
         file.flush()
-        for _ in range(300):
+        # Far longer than a save takes to load, and far shorter than the wait for a writer.
+        until = time.monotonic() + 1
+        while time.monotonic() < until:
             assert decision(rig.client.call("wipe"))
         file.write(rest + "  pay: {action: deny}\n")
     rig.refused("pay")
