@@ -27,6 +27,7 @@ use base64::engine::general_purpose::STANDARD;
 
 pub use component::{ENGINE, is_wasm, source_of};
 pub use diagnostics::Diagnostics;
+pub use syntax::patch::{PatchError, patch};
 pub use text::{TextError, decode_text};
 
 use diagnostics::Report;

@@ -1,6 +1,7 @@
 //! JSON and YAML, read into one tree that remembers where each value was written.
 
 mod json;
+pub(crate) mod patch;
 mod yaml;
 
 use std::collections::HashSet;

@@ -97,7 +97,7 @@ impl Config {
                 "{}:{}:{column}: {}",
                 path.display(),
                 before.split('\n').count(),
-                printable(error.message())
+                printable(&without_value(error.message()))
             )
         })?;
         config.base = std::path::absolute(path)?.parent().map(Into::into).unwrap_or_default();
@@ -165,4 +165,14 @@ impl Config {
 pub(crate) fn is_server_name(name: &str) -> bool {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     plain && name.len() <= 64 && !name.trim_matches('.').is_empty()
+}
+
+/// serde's message without the value that it quotes, which may be a secret in the wrong place.
+fn without_value(message: &str) -> String {
+    let quoting = message.starts_with("invalid type") || message.starts_with("invalid value");
+    let around = message.split_once(['"', '`']).zip(message.rsplit_once(", expected "));
+    match around.filter(|_| quoting) {
+        Some(((found, _), (_, expected))) => format!("{}, expected {expected}", found.trim_end()),
+        None => message.into(),
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use witgate_json::printable;
 use witgate_runtime::{Call, Outcome, Refusal};
 
-use super::{Gate, Guard, Reviewer, Rules, aside};
+use super::{Gate, Guard, Reviewer, Rules, Shared, aside};
 use crate::approvals::{Standing, Waiter, Waiver};
 use crate::audit::Line;
 use crate::record::Mark;
@@ -17,6 +17,17 @@ use crate::wire::answer::Stop;
 enum Verdict {
     Allowed(Box<witgate_runtime::Cleared>, Mark),
     Stopped(Box<Call>, Stop, Refusal),
+}
+
+/// A settled call on its way back from another thread. If its client left meanwhile, it is refunded.
+struct Unclaimed(Option<(Outcome, Mark)>, Arc<Shared>);
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        if let Some((Outcome::Allowed(cleared), mark)) = self.0.take() {
+            let _ = self.1.recorder.refund(mark, cleared, &*self.1.store);
+        }
+    }
 }
 
 impl Gate {
@@ -119,10 +130,10 @@ impl Gate {
             None => chain.judge(call),
         });
         let judged = judged.await?;
-        aside(!judged.is_metered() || !shared.store.blocks(), move || {
-            shared.recorder.settle(judged, &*shared.store)
-        })
-        .await
+        let settled = aside(!judged.is_metered() || !shared.store.blocks(), move || {
+            Unclaimed(Some(shared.recorder.settle(judged, &*shared.store)), shared)
+        });
+        settled.await?.0.take()
     }
 
     /// Records a denial that the gateway made by itself, before any policy was asked.

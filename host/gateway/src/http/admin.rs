@@ -1,5 +1,8 @@
-//! The admin address: health, readiness and metrics.
+//! The admin address: health, readiness, metrics and the console.
 
+use std::sync::Arc;
+
+use http::header::ORIGIN;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 
@@ -9,16 +12,22 @@ use crate::gateway::Gateway;
 use crate::telemetry::Metrics;
 
 pub(super) async fn handle(
-    gateway: &Gateway,
-    request: &Request<Incoming>,
+    gateway: &Arc<Gateway>,
+    request: Request<Incoming>,
     loopback: bool,
 ) -> Response {
     let text = |status, text: &str| {
         respond::whole(status, "text/plain; charset=utf-8", format!("{text}\n"))
     };
+    let open = matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics");
+    let mut headers = request.headers().clone();
+    if !open {
+        // `allowed_origins` is for agents. The console takes its own origin and no other.
+        headers.remove(ORIGIN);
+    }
     // Probes and scrapers reach any other address under names that nobody configured.
     if let Some(objection) =
-        gateway.deployment().access.objection(request.headers(), true).filter(|_| loopback)
+        gateway.deployment().access.objection(&headers, true).filter(|_| loopback)
     {
         return text(StatusCode::FORBIDDEN, objection);
     }
@@ -28,10 +37,7 @@ pub(super) async fn handle(
         (&Method::GET | &Method::HEAD, "/metrics") => {
             respond::whole(StatusCode::OK, Metrics::CONTENT_TYPE, gateway.shared.metrics.render())
         }
-        _ => text(
-            StatusCode::NOT_FOUND,
-            "not found; this address has /healthz, /readyz and /metrics",
-        ),
+        _ => crate::console::handle(gateway, request).await,
     }
 }
 

@@ -70,6 +70,9 @@ pub(crate) async fn accept(listener: TcpListener, gateway: Arc<Gateway>, role: R
     connections.close();
     if timeout(seconds(limits.drain_seconds), connections.wait()).await.is_err() {
         tracing::warn!("{} connections were still open after `drain_seconds`", connections.len());
+        gateway.shared.overdue.cancel();
+        // Long enough to tell their clients so.
+        let _ = timeout(Duration::from_secs(2), connections.wait()).await;
     }
 }
 
@@ -105,7 +108,7 @@ impl Connection {
                     respond::error(StatusCode::SERVICE_UNAVAILABLE, None, &why)
                 }
                 Role::Agents => front::handle(&self.gateway, request, self.loopback).await,
-                Role::Admin => admin::handle(&self.gateway, &request, self.loopback).await,
+                Role::Admin => admin::handle(&self.gateway, request, self.loopback).await,
             })
         });
         let mut builder = http1::Builder::new();

@@ -2,7 +2,10 @@
 
 mod access;
 mod admin;
+mod body;
 mod bridged;
+mod cors;
+mod exchange;
 mod front;
 mod held;
 mod keys;

@@ -17,7 +17,7 @@ use crate::wire::{Malformed, sse};
 /// How long a stream may be silent before a comment keeps it open.
 pub(super) const QUIET: Duration = Duration::from_secs(15);
 
-pub(super) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
+pub(crate) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 pub(super) fn empty(status: StatusCode) -> Response {
     let mut response = Response::default();
@@ -25,13 +25,13 @@ pub(super) fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub(super) fn whole(status: StatusCode, content_type: &'static str, body: String) -> Response {
+pub(crate) fn whole(status: StatusCode, content_type: &'static str, body: String) -> Response {
     let mut response = empty(status).map(|_| Full::new(Bytes::from(body)).boxed_unsync());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-pub(super) fn json(status: StatusCode, body: String) -> Response {
+pub(crate) fn json(status: StatusCode, body: String) -> Response {
     whole(status, "application/json", body)
 }
 

@@ -26,8 +26,10 @@ pub struct Loader {
 
 /// A policy, and whether it is a document, whose running time is known to be linear.
 #[derive(Clone)]
-pub(super) struct Loaded {
-    pub(super) policy: Policy,
+pub(crate) struct Loaded {
+    pub(crate) policy: Policy,
+    /// A document's bytes.
+    pub(crate) source: Option<Arc<[u8]>>,
     pub(super) document: bool,
 }
 
@@ -110,6 +112,7 @@ impl Loader {
             let options = options.settings(policy.settings.as_deref().unwrap_or("{}"));
             return Ok(Loaded {
                 policy: self.runtime.load(bytes, options).context(path.clone())?,
+                source: None,
                 document: false,
             });
         }
@@ -129,6 +132,7 @@ impl Loader {
             options.settings(compiled.engine_settings()).digest(digest(&compiled.component()));
         Ok(Loaded {
             policy: self.runtime.load(witgate_compiler::ENGINE, options).context(path.clone())?,
+            source: Some(bytes.into()),
             document: true,
         })
     }

@@ -16,6 +16,7 @@ use witgate_ledger::Store;
 
 pub use endpoint::Endpoint;
 pub(crate) use http::{Answer, Body, HttpUpstream};
+pub(crate) use probe::survey;
 pub use probe::{ProbeError, Survey, probe};
 
 use crate::relay::Outbound;
@@ -75,6 +76,10 @@ impl Failure {
         Self::new(format!(
             "the server did not answer within the limit of {seconds} s (`call_seconds`)"
         ))
+    }
+
+    pub(crate) fn overdue() -> Self {
+        Self::new("the gateway is stopping, and the server did not answer within `drain_seconds`")
     }
 
     pub(crate) fn malformed(malformed: &Malformed) -> Self {

@@ -58,6 +58,11 @@ pub async fn probe(endpoint: &Endpoint, limit: Duration) -> Result<Survey, Probe
     let upstream =
         Upstream::new(&endpoint.name(), (endpoint.clone(), None, None), Limits::default(), None);
     let upstream = upstream.map_err(|error| ProbeError::Failed(format!("{error:#}")))?;
+    survey(&upstream, limit).await
+}
+
+/// As [`probe`], with a configured server's credentials and limits.
+pub(crate) async fn survey(upstream: &Upstream, limit: Duration) -> Result<Survey, ProbeError> {
     let mut first = None;
     for stateless in [false, true] {
         // A link of its own for each era, since some servers lock to the era of their first request.

@@ -25,7 +25,8 @@ impl Round<'_> {
                 continue;
             }
             // A member's list may stand at the member's own indentation.
-            if indent < column || indent == column && !(item.key.is_some() && content.starts_with("- "))
+            if indent < column
+                || indent == column && !(item.key.is_some() && content.starts_with("- "))
             {
                 break;
             }
@@ -65,7 +66,8 @@ impl Round<'_> {
         }
         if items.len() == 1 {
             let colon = self.token(key?.end) + 1;
-            self.splices.push((colon..colon, if item.key.is_some() { " {}" } else { " []" }.into()));
+            self.splices
+                .push((colon..colon, if item.key.is_some() { " {}" } else { " []" }.into()));
         }
         let start = match self.lead(head).trim() {
             "" => self.line_start(head).saturating_sub(1),

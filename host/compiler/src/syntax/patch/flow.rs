@@ -47,7 +47,8 @@ impl Round<'_> {
             let (at, lead) = (node.span.start + 1, self.lead(node.span.start));
             let indent = lead.strip_suffix(lead.trim_start())?;
             let text = if spelled.len() > 1 && !indent.is_empty() {
-                let inner = format!("\n{indent}{}", if indent.contains('\t') { "\t" } else { "  " });
+                let inner =
+                    format!("\n{indent}{}", if indent.contains('\t') { "\t" } else { "  " });
                 format!("{inner}{}\n{indent}", spelled.join(&format!(",{inner}")))
             } else {
                 spelled.join(", ")
@@ -58,7 +59,8 @@ impl Round<'_> {
         let (end, indent) = (self.flow_end(last.node)?, self.lead(last.start));
         let comma = self.comma(end);
         let line_end = self.line_end(comma.unwrap_or(end));
-        let own_lines = indent.trim().is_empty() && self.token(line_end) + 1 == self.flow_end(node)?;
+        let own_lines =
+            indent.trim().is_empty() && self.token(line_end) + 1 == self.flow_end(node)?;
         if !own_lines {
             self.splices.push((end..end, format!(", {}", spelled.join(", "))));
             return Some(());

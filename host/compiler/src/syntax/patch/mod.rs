@@ -101,7 +101,8 @@ impl Round<'_> {
         // An alias gets a value of its own, since its anchor serves others too.
         let alias = self.from(node.span.start).starts_with('*');
         let items = items(node);
-        let (surplus, pairs, added): (_, Vec<_>, Vec<Addition>) = match (&node.value, wanted.kind()) {
+        let (surplus, pairs, added): (_, Vec<_>, Vec<Addition>) = match (&node.value, wanted.kind())
+        {
             (Value::Map(members), Kind::Object) if !alias => {
                 let values: HashMap<_, _> = wanted.members().collect();
                 let known: HashSet<_> = members.iter().map(|member| &*member.key).collect();
@@ -114,7 +115,11 @@ impl Round<'_> {
                 let new = Vec::from_iter(wanted.elements());
                 let alike = old.iter().zip(&new).take_while(|(old, new)| equal(old, **new)).count();
                 let added = new.iter().skip(old.len()).map(|value| (None, *value)).collect();
-                ((old.len() > new.len()).then_some(alike), new.into_iter().map(Some).collect(), added)
+                (
+                    (old.len() > new.len()).then_some(alike),
+                    new.into_iter().map(Some).collect(),
+                    added,
+                )
             }
             _ => {
                 let span = node.span.start..self.flow_end(node)?;

@@ -41,7 +41,8 @@ fn parts(value: Value<'_>) -> Vec<Addition<'_>> {
 fn string(text: &str, json: bool) -> String {
     let word = text.starts_with(|first: char| first.is_ascii_alphabetic())
         && text.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
-    let keyword = "true false null yes no on off y n".split(' ').any(|it| it.eq_ignore_ascii_case(text));
+    let keyword =
+        "true false null yes no on off y n".split(' ').any(|it| it.eq_ignore_ascii_case(text));
     if word && !keyword && !json {
         return text.into();
     }

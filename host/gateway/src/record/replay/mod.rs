@@ -29,12 +29,15 @@ pub struct Selection {
     pub server: Option<String>,
     /// Only calls by this grant.
     pub grant: Option<String>,
+    /// No calls by these grants.
+    pub except_grants: Vec<String>,
 }
 
 impl Selection {
     fn has(&self, event: &Event<'_>) -> bool {
         self.server.as_deref().is_none_or(|server| event.server.as_deref() == Some(server))
             && self.grant.as_deref().is_none_or(|grant| event.grant.as_deref() == Some(grant))
+            && self.except_grants.iter().all(|grant| event.grant.as_deref() != Some(grant))
     }
 }
 
