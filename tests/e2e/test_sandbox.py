@@ -44,7 +44,7 @@ def test_calls_in_a_looping_policy_stall_nothing_else(lab, unruly):  # noqa: F81
     # More than the gateway has threads for its sockets.
     waiting = [looping.begin("pay") for _ in range(6)]
     assert text(other.call("echo", {"n": 1})) == '{"n": 1}'
-    assert [line["server"] for line in lab.audit("call", 1)][0] == "fine"
+    assert lab.audit("call", 1)[0]["server"] == "fine"
     for request in waiting:
         assert "time limit of 5s" in decision(looping.reply(request))["message"]
     assert stuck.calls == []

@@ -51,6 +51,7 @@ impl Gateway {
             metrics: Metrics::new(),
             limits: config.limits,
             deferrals: Default::default(),
+            overdue: CancellationToken::new(),
             anonymous: config.anonymous,
         };
         let gateway = Self {
@@ -113,10 +114,10 @@ impl Gateway {
     pub(crate) fn report_failed_reload(&self, why: &str) {
         // Without the lines that quote the file, since settings can hold secrets.
         let quotes = |line: &&str| {
-            line.split_once('|').is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok())
+            line.split_once('│').is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok())
         };
         let words = why.lines().filter(|line| !quotes(line)).flat_map(str::split_whitespace);
-        let words = words.filter(|word| !word.trim_matches(['|', '^', '-', '>']).is_empty());
+        let words = words.filter(|word| !word.trim_matches(['│', '┌', '─', '^', '-']).is_empty());
         let summary = &Vec::from_iter(words.take(100)).join(" ");
         self.shared.audit.note(Line::new("reload_failed").text("reason", summary));
         self.console.note_failed_reload(summary);

@@ -35,6 +35,8 @@ pub(crate) struct Shared {
     pub(crate) holds: Arc<Holds>,
     pub(crate) shadows: Shadows,
     pub(crate) deferrals: Deferrals,
+    /// The gateway is stopping, and will wait no longer for servers.
+    pub(crate) overdue: CancellationToken,
     /// Every caller is the grant `local`.
     pub(crate) anonymous: bool,
 }

@@ -46,6 +46,14 @@ impl Access {
         })
     }
 
+    /// A request's `Origin`, if the operator has listed it.
+    pub(super) fn allowed_page(&self, headers: &HeaderMap) -> Option<http::HeaderValue> {
+        let origin = headers.get(ORIGIN)?;
+        self.origins
+            .contains(&Url::parse(origin.to_str().ok()?).ok()?.origin())
+            .then(|| origin.clone())
+    }
+
     /// Why a request to a listener, on loopback or not, is refused.
     pub(super) fn objection(&self, headers: &HeaderMap, loopback: bool) -> Option<&'static str> {
         let mut hosts = headers.get_all(HOST).iter();

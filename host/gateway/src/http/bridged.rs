@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use witgate_json::Value;
 
+use super::body::half_stateless;
 use super::front::{self, Ask, Visit};
 use super::held;
 use super::respond::{self, QUIET, Response};
@@ -43,7 +44,7 @@ pub(super) async fn serve(visit: &Visit, ask: Ask) -> Response {
             Some(session) => (Ok(session), None),
             None => return error(StatusCode::NOT_FOUND, "the session is unknown or has ended"),
         },
-        (Ask::Post(message), None) => match front::half_stateless(&visit.headers) {
+        (Ask::Post(message), None) => match half_stateless(&visit.headers) {
             // The server's own error tells the client which era it speaks.
             Some(_) if message.method() == Some("initialize") && message.version().is_some() => {
                 (sessions.open(gate, Shape::Pooled, &visit.caller, None), None)
@@ -69,7 +70,7 @@ pub(super) async fn serve(visit: &Visit, ask: Ask) -> Response {
                 );
             }
         },
-        (_, None) if front::half_stateless(&visit.headers).is_some() => {
+        (_, None) if half_stateless(&visit.headers).is_some() => {
             return front::not_allowed();
         }
         (_, None) => return error(StatusCode::BAD_REQUEST, "`Mcp-Session-Id` is missing"),

@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{ALLOW, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HOST, WWW_AUTHENTICATE};
+use http::header::{ALLOW, AUTHORIZATION, HOST, WWW_AUTHENTICATE};
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
-use http_body_util::BodyExt;
+
 use hyper::body::Incoming;
 use witgate_auth::{Authenticator, Identity, Rejection, bearer_token};
 use witgate_runtime::{Caller, digest};
 
 use super::respond::{self, Response};
-use super::{bridged, proxied};
-use crate::Limits;
-use crate::config::seconds;
+use super::{body, bridged, cors, proxied};
+
 use crate::gate::Gate;
 use crate::gateway::Gateway;
 use crate::reload::Deployment;
-use crate::wire::answer::{INVALID_PARAMS, INVALID_REQUEST};
-use crate::wire::{Bounded, Malformed, Message, Sender, VERSION_KEY, mirror};
+
+use crate::wire::{Message, mirror};
 
 /// After a body that took longer than this, the token is checked again.
 const SLOW_BODY: Duration = Duration::from_millis(1);
@@ -113,6 +113,21 @@ pub(super) async fn handle(
         gateway.shared.metrics.rejected_request(403);
         return respond::error(StatusCode::FORBIDDEN, None, objection);
     }
+    let page = deployment.access.allowed_page(&head.headers);
+    let mut response = match &page {
+        Some(_) if head.method == Method::OPTIONS => cors::preflight(&head.headers),
+        _ => route(gateway, deployment, head, body).await,
+    };
+    page.into_iter().for_each(|origin| cors::allow(&mut response, origin));
+    response
+}
+
+async fn route(
+    gateway: &Arc<Gateway>,
+    deployment: Arc<Deployment>,
+    head: Parts,
+    body: Incoming,
+) -> Response {
     let path = head.uri.path().trim_end_matches('/');
     let not_found = || respond::error(StatusCode::NOT_FOUND, None, "no server is at this path");
     if let Some(path) = path.strip_prefix(METADATA) {
@@ -144,11 +159,13 @@ pub(super) async fn handle(
             "the token's claims are ambiguous JSON",
         );
     };
-    let visit = Visit { gateway: gateway.clone(), gate, caller, headers: head.headers, token };
+    let mut visit = Visit { gateway: gateway.clone(), gate, caller, headers: head.headers, token };
 
     let authenticated = Instant::now();
     let ask = match head.method {
-        Method::POST => read(&visit.headers, body, &gateway.shared.limits).await.map(Ask::Post),
+        Method::POST => {
+            body::read(&visit.headers, body, &gateway.shared.limits).await.map(Ask::Post)
+        }
         Method::GET => Ok(Ask::Get),
         Method::DELETE => Ok(Ask::Delete),
         _ => return not_allowed(),
@@ -167,6 +184,23 @@ pub(super) async fn handle(
     {
         return reject(gateway, &deployment, &visit.headers, path, rejection.as_ref());
     }
+    // The server may have been removed or replaced meanwhile.
+    let Some(gate) = gateway.gate(&visit.gate.name) else { return not_found() };
+    visit.gate = gate;
+
+    // In the handshake era a dropped connection does not cancel, so a call goes on without it.
+    let outlives = visit.takes_streams()
+        && matches!(&ask, Ask::Post(call) if call.method() == Some("tools/call") && call.version().is_none());
+    let served = serve(visit, ask, deployment, path.into());
+    if !outlives {
+        return served.await;
+    }
+    let unfinished =
+        |_| respond::error(StatusCode::INTERNAL_SERVER_ERROR, None, "the call was not finished");
+    tokio::spawn(served).await.unwrap_or_else(unfinished)
+}
+
+async fn serve(visit: Visit, ask: Ask, deployment: Arc<Deployment>, path: String) -> Response {
     let http = visit.gate.upstream.load().streamable().cloned();
     let served = async {
         match http {
@@ -174,10 +208,9 @@ pub(super) async fn handle(
             None => bridged::serve(&visit, ask).await,
         }
     };
-
     tokio::select! {
         biased;
-        () = visit.cut(false) => reject(gateway, &deployment, &visit.headers, path, None),
+        () = visit.cut(false) => reject(&visit.gateway, &deployment, &visit.headers, &path, None),
         response = served => response,
     }
 }
@@ -243,84 +276,4 @@ fn url_of(deployment: &Deployment, headers: &HeaderMap, path: &str) -> String {
     let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let scheme = if deployment.tls.is_some() { "https" } else { "http" };
     deployment.access.public_url.clone().unwrap_or_else(|| format!("{scheme}://{host}")) + path
-}
-
-async fn read(
-    headers: &HeaderMap,
-    mut body: Incoming,
-    limits: &Limits,
-) -> Result<Message, Malformed> {
-    let invalid = |kind, why: &str| Malformed::new(INVALID_REQUEST, kind, why);
-    let mut bytes = Bounded::default();
-    // Some excess is read and dropped, since a client that is cut off while sending never sees the error.
-    let mut allowance = limits.message_bytes.saturating_mul(4).max(16 << 20);
-    let hopeless = hyper::body::Body::size_hint(&body).lower() > allowance as u64;
-    let reading = async {
-        while allowance > 0
-            && !hopeless
-            && let Some(frame) = body.frame().await
-        {
-            let chunk = frame
-                .map_err(|_| invalid("syntax", "the body was cut off"))?
-                .into_data()
-                .unwrap_or_default();
-            allowance = allowance.saturating_sub(chunk.len());
-            bytes.push(&chunk, limits);
-        }
-        Ok(())
-    };
-    let slow = || {
-        invalid(
-            "slow",
-            &format!(
-                "the body took longer than the limit of {} s (`read_seconds`)",
-                limits.read_seconds
-            ),
-        )
-    };
-    tokio::time::timeout(seconds(limits.read_seconds), reading).await.map_err(|_| slow())??;
-    if hopeless {
-        return Err(Bounded::too_large(limits));
-    }
-    if !is_plain_json(headers) {
-        return Err(invalid(
-            "media_type",
-            "the body must be `application/json` in UTF-8, and not compressed",
-        ));
-    }
-    let message = bytes.parse(Sender::Client, limits)?;
-    let of_message =
-        |malformed| Malformed { id: message.request_id().map(|id| id.text().into()), ..malformed };
-    if headers.get_all(mirror::SESSION).iter().count() > 1 {
-        return Err(of_message(invalid("header", "there is more than one `Mcp-Session-Id`")));
-    }
-    mirror::check_standard(headers, &message).map_err(of_message)?;
-    Ok(message)
-}
-
-/// The error for a request that is of the stateless era by its header, but not by its body.
-pub(super) fn half_stateless(headers: &HeaderMap) -> Option<Malformed> {
-    headers.get(mirror::VERSION).filter(|version| mirror::is_stateless(version.as_bytes()))?;
-    Some(Malformed::new(
-        INVALID_PARAMS,
-        "envelope",
-        format!("`params._meta` has no `{VERSION_KEY}`"),
-    ))
-}
-
-fn is_plain_json(headers: &HeaderMap) -> bool {
-    let text = |value: &HeaderValue| {
-        value.to_str().unwrap_or_default().to_ascii_lowercase().replace([' ', '\t', '"'], "")
-    };
-    let is_json = |value: &HeaderValue| {
-        let text = text(value);
-        let mut parts = text.split(';');
-        parts.next() == Some("application/json")
-            && parts
-                .filter_map(|part| part.strip_prefix("charset="))
-                .all(|charset| matches!(charset, "utf-8" | "utf8"))
-    };
-    headers.contains_key(CONTENT_TYPE)
-        && headers.get_all(CONTENT_TYPE).iter().all(is_json)
-        && headers.get_all(CONTENT_ENCODING).iter().all(|encoding| text(encoding) == "identity")
 }

@@ -7,16 +7,17 @@ use futures_util::stream;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 use witgate_json::Value;
 
 use super::bridged::whole;
+use super::exchange::Exchange;
 use super::front::{Ask, Visit};
 use super::held;
 use super::respond::{self, Response};
 use crate::config::seconds;
-use crate::relay::{Delivery, Inbound, Origin, Outbound, PERSON_WAIT, Relay, Shape, as_answer};
-use crate::upstream::{Answer, Body, Failure, HttpUpstream};
+use crate::relay::{Delivery, Inbound, Origin, Relay, Shape};
+use crate::upstream::{Answer, Failure, HttpUpstream};
 use crate::wire::{Message, answer, mirror, sse};
 
 /// The client's headers that a server gets. Its `Authorization` and cookies are not among them.
@@ -105,9 +106,7 @@ async fn conclude(
     match inbound {
         Inbound::Forward(outbound) => match outbound.id() {
             Some(server_id) => {
-                Exchange { relay, server_id, settled: false }
-                    .run(visit, http, &outbound, headers)
-                    .await
+                Exchange::new(relay, server_id).run(visit, http, &outbound, headers).await
             }
             None => bodiless(visit, http.post(&outbound, headers))
                 .await
@@ -213,156 +212,7 @@ async fn get(
     response
 }
 
-/// One request that the server has been given.
-struct Exchange {
-    relay: Arc<Relay>,
-    server_id: String,
-    /// Whether the client has had its answer.
-    settled: bool,
-}
-
-impl Drop for Exchange {
-    fn drop(&mut self) {
-        if !self.settled {
-            self.relay.abandon(&self.server_id);
-        }
-    }
-}
-
-impl Exchange {
-    async fn run(
-        mut self,
-        visit: &Visit,
-        http: &HttpUpstream,
-        outbound: &Outbound,
-        headers: HeaderMap,
-    ) -> Response {
-        let method = outbound.message().method();
-        let (standing, endless) =
-            (method == Some("subscriptions/listen"), method == Some("tasks/result"));
-        let limit = visit.gate.shared.limits.call_seconds;
-        let patience = if standing || endless { seconds(u32::MAX) } else { seconds(limit) };
-        let deadline = Instant::now() + patience;
-        self.relay.share_alias(&self.server_id);
-        let mut answer = match timeout_at(deadline, http.post(outbound, headers)).await {
-            Ok(Ok(answer)) => answer,
-            Ok(Err(failure)) => return self.failed(StatusCode::OK, failure).await,
-            Err(_) => return self.failed(StatusCode::OK, self.give_up()).await,
-        };
-        let status = status_of(&answer);
-        if answer.body.is_stream() && status.is_success() {
-            let (events, response) = channel(visit, standing);
-            tokio::spawn(self.stream(answer.body, events, patience, standing));
-            return dressed(response, visit, &answer.headers);
-        }
-        // A failure that no status tells of is a JSON-RPC error in a 200, which keeps the client's session.
-        let failing = if status.is_success() { StatusCode::OK } else { status };
-        let response = match timeout_at(deadline, answer.body.next())
-            .await
-            .map(|next| next.and_then(|(_, message)| message))
-        {
-            Ok(Some(Ok(message))) => match self.answer(message).await {
-                Some(delivery) => respond::json(status, delivery.message.into_text()),
-                None => self.failed(failing, answer.failure()).await,
-            },
-            Ok(Some(Err(malformed))) if status.is_success() => {
-                self.failed(failing, Failure::malformed(&malformed)).await
-            }
-            Ok(_) => self.failed(failing, answer.failure()).await,
-            Err(_) => self.failed(failing, self.give_up()).await,
-        };
-        dressed(response, visit, &answer.headers)
-    }
-
-    /// What the client gets of a response on this request's own stream. Another's answer is dropped.
-    async fn answer(&mut self, response: Message) -> Option<Delivery> {
-        let own = as_answer(
-            Some(response).filter(|response| response.method().is_none())?,
-            Value::trusted(&self.server_id),
-        )?;
-        self.settled = true;
-        self.relay.outbound(own).await
-    }
-
-    fn give_up(&self) -> Failure {
-        self.relay.call_off(&self.server_id);
-        Failure::timeout(self.relay.gate.shared.limits.call_seconds)
-    }
-
-    async fn fail(&mut self, failure: Failure) -> String {
-        self.settled = true;
-        let delivery = self.relay.fail(&self.server_id, failure).await;
-        delivery.map_or_else(
-            || answer::error(None, answer::INTERNAL_ERROR, "the request was cancelled"),
-            |sent| sent.message.into_text(),
-        )
-    }
-
-    async fn failed(&mut self, status: StatusCode, failure: Failure) -> Response {
-        respond::json(status, self.fail(failure).await)
-    }
-
-    /// Passes on a response stream, event by event, up to the answer.
-    async fn stream(
-        mut self,
-        mut body: Body,
-        events: mpsc::Sender<Bytes>,
-        patience: std::time::Duration,
-        standing: bool,
-    ) {
-        let mut changed = self.relay.gate.changed.subscribe();
-        let (mut deadline, mut resumable) = (Instant::now() + patience, false);
-        while !self.settled {
-            let next = tokio::select! {
-                next = timeout_at(deadline, body.next()) => next,
-                () = events.closed() => break,
-                Ok(()) = changed.changed(), if standing => {
-                    for notice in self.relay.announcements() {
-                        let _ = events.send(sse::encode(notice.message.text())).await;
-                    }
-                    continue;
-                }
-            };
-            resumable |= matches!(&next, Ok(Some((event, _))) if event.id.is_some());
-            let event = match next {
-                Ok(Some((event, None))) => event.encode(None),
-                Ok(Some((event, Some(Ok(message))))) if message.method().is_none() => {
-                    encode(&event, self.answer(message).await)
-                }
-                Ok(Some((event, Some(Ok(message))))) => {
-                    let wait =
-                        if message.id().is_some() { patience.max(PERSON_WAIT) } else { patience };
-                    if message.id().is_some() || message.method() == Some("notifications/progress")
-                    {
-                        deadline = deadline.max(Instant::now() + wait);
-                    }
-                    encode(&event, self.relay.outbound(message).await)
-                }
-                Ok(Some((_, Some(Err(malformed))))) => {
-                    sse::encode(&self.fail(Failure::malformed(&malformed)).await)
-                }
-                Ok(None) if resumable || standing => break,
-                Ok(None) => sse::encode(
-                    &self
-                        .fail(Failure::new("the server ended its response without an answer"))
-                        .await,
-                ),
-                Err(_) => sse::encode(&self.fail(self.give_up()).await),
-            };
-            let _ = events.send(event).await;
-        }
-        if resumable && !self.settled {
-            self.relay.park(&self.server_id).await;
-        }
-        drop(events);
-        // Reading to the end returns the connection to the pool.
-        if self.settled {
-            let _ = timeout(seconds(1), async { while body.next_event().await.is_some() {} }).await;
-        }
-    }
-}
-
-fn channel(visit: &Visit, standing: bool) -> (mpsc::Sender<Bytes>, Response) {
+pub(super) fn channel(visit: &Visit, standing: bool) -> (mpsc::Sender<Bytes>, Response) {
     let (sender, mut events) = mpsc::channel(4);
     (
         sender,
@@ -373,17 +223,17 @@ fn channel(visit: &Visit, standing: bool) -> (mpsc::Sender<Bytes>, Response) {
     )
 }
 
-fn encode(event: &sse::Event, delivery: Option<Delivery>) -> Bytes {
+pub(super) fn encode(event: &sse::Event, delivery: Option<Delivery>) -> Bytes {
     event.encode(delivery.as_ref().map(|delivery| delivery.message.text()))
 }
 
 /// The server's status. A redirect that was not followed would send the client around the gateway.
-fn status_of(answer: &Answer) -> StatusCode {
+pub(super) fn status_of(answer: &Answer) -> StatusCode {
     if answer.status.is_redirection() { StatusCode::BAD_GATEWAY } else { answer.status }
 }
 
 /// Adds what a client may have of the server's headers: its session, sealed, and when to retry.
-fn dressed(mut response: Response, visit: &Visit, theirs: &HeaderMap) -> Response {
+pub(super) fn dressed(mut response: Response, visit: &Visit, theirs: &HeaderMap) -> Response {
     let seal = |session: &HeaderValue| {
         visit.gateway.keys.seal(&visit.gate.name, visit.caller.grant(), session)
     };

@@ -13,7 +13,7 @@ use crate::gate::Gate;
 use crate::relay::{Relay, Shape};
 use crate::telemetry::OpenSession;
 
-/// A session with a child must have been idle this long to give way to a new one.
+/// A session with a child must have been idle this long to give way to its grant's next.
 const SPARE_AFTER: Duration = Duration::from_secs(60);
 
 /// A server, a grant, and a session's id. The pooled link of stateless clients has none.
@@ -162,7 +162,7 @@ fn make_room(
     }
     // All that a proxied session loses is a cache: the server still has it.
     let spare = |session: &&Arc<Session>| match session.linked {
-        true => session.idle_for() > SPARE_AFTER,
+        true => session.key.1 == grant && session.idle_for() > SPARE_AFTER,
         false => !session.relay.is_busy(false),
     };
     let eligible = counted().filter(|session| !own_is_full || session.key.1 == grant).filter(spare);

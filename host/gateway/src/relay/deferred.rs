@@ -22,11 +22,19 @@ const LOCAL_COUNT: usize = 10_000;
 const LOCAL_BYTES: usize = 128 << 20;
 const PARKED_MS: u64 = 3_600_000;
 
+/// Where a parked request can be found again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Here,
+    Everywhere,
+}
+
 pub(super) struct Deferred {
     /// Its place in the ledger.
     key: String,
     pub(super) grant: String,
     review: Review,
+    /// How long the ledger keeps it. Zero if it is not there.
     ttl_ms: u64,
     /// Whether the final reply has been charged. It may be fetched any number of times.
     counted: AtomicBool,
@@ -214,7 +222,7 @@ impl Relay {
         );
         let first_anywhere = move || store.swap_record(&key, None, Some("1"), ttl).unwrap_or(true);
         let counts = !deferred.counted.swap(true, Ordering::AcqRel)
-            && aside(false, first_anywhere).await.unwrap_or(true);
+            && (deferred.ttl_ms == 0 || aside(false, first_anywhere).await.unwrap_or(true));
         self.gate.review(reviewer, reply, counts).await
     }
 
@@ -228,14 +236,15 @@ impl Relay {
             Review::Needless => None,
             Review::By(reviewer) => self.gate.review(reviewer.clone(), reply, false).await,
             Review::Impossible => {
-                let why = "The policy versions that allowed the call are not in force here, so they cannot review its reply.";
+                let why = "The policy versions that allowed the call are not to be had here, so its reply cannot be reviewed.";
                 Some(Stop::Withhold.reply(&Refusal::new(Refusal::FAULT, why)))
             }
         }
     }
 
-    /// Makes a reviewed request known to other replicas, because its stream broke and may be resumed.
-    pub(crate) async fn park(&self, server_id: &str) {
+    /// Keeps a reviewed request, because its stream may be resumed.
+    pub(crate) async fn park(&self, server_id: &str, reach: Reach) {
+        let ttl_ms = if reach == Reach::Here { 0 } else { PARKED_MS };
         let key = self.deferral_key("parked", self.owner.session(), server_id);
         let deferred = {
             let mut table = self.table.lock();
@@ -245,7 +254,7 @@ impl Relay {
                     key.clone(),
                     pending.caller.grant(),
                     Some(Arc::new(call.0)),
-                    PARKED_MS,
+                    ttl_ms,
                 )),
                 Expect::DeferredReply(deferred) => deferred,
                 other => return pending.expect = other,
@@ -253,7 +262,10 @@ impl Relay {
             pending.expect = Expect::DeferredReply(deferred.clone());
             deferred
         };
-        self.defer(key, deferred).await;
+        match reach {
+            Reach::Here => self.gate.shared.deferrals.keep(&key, deferred),
+            Reach::Everywhere => self.defer(key, deferred).await,
+        }
     }
 
     /// The request that was parked under an alias. If there is none, its reply cannot be passed on.

@@ -22,7 +22,8 @@ const RELIST_GAP: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Definitions {
     known: Mutex<Known>,
-    listing: tokio::sync::Mutex<()>,
+    /// Held while the server is asked. It keeps when the last attempt failed, and why.
+    listing: tokio::sync::Mutex<Option<(Instant, Failure)>>,
 }
 
 #[derive(Default)]
@@ -77,7 +78,12 @@ impl Relay {
         if let Some(known) = definitions.known(tool, max_age) {
             return Ok(Some(known));
         }
-        let _one_at_a_time = definitions.listing.lock().await;
+        let arrived = Instant::now();
+        let mut failed = definitions.listing.lock().await;
+        // Or each call in the queue would wait out a timeout of its own.
+        if let Some((_, failure)) = failed.as_ref().filter(|(at, _)| *at > arrived) {
+            return Err(failure.clone());
+        }
         let (listed, changes) = {
             let known = definitions.known.lock();
             (known.listed, known.changes)
@@ -96,11 +102,10 @@ impl Relay {
             }))
         });
         let mut fresh = Known { changes, listed: Some(Instant::now()), ..Known::default() };
-        for definition in list_tools(meta.as_ref(), |params| {
-            self.ask(Question::ListTools, params, origin.headers)
-        })
-        .await?
-        {
+        let ask = |params| self.ask(Question::ListTools, params, origin.headers);
+        let listed = list_tools(meta.as_ref(), ask).await;
+        *failed = listed.as_ref().err().map(|failure| (Instant::now(), failure.clone()));
+        for definition in listed? {
             if let Some(name) = Value::trusted(&definition).get("name").and_then(Value::as_str) {
                 self.gate.shared.metrics.tool_listed(&self.gate.name, &name);
                 fresh.learn(&name, &definition);

@@ -111,15 +111,16 @@ impl Relay {
 
     /// Fails the requests whose time is up.
     pub(crate) async fn expire(&self) {
+        let shared = &self.gate.shared;
         for pending in self.take_expired() {
             if !pending.abandoned && !matches!(pending.expect, Expect::Greeting) {
                 self.call_off(&pending.server_id);
             }
-            self.deliver(
-                self.fail_pending(pending, Failure::timeout(self.gate.shared.limits.call_seconds))
-                    .await,
-            )
-            .await;
+            let failure = match shared.overdue.is_cancelled() {
+                true => Failure::overdue(),
+                false => Failure::timeout(shared.limits.call_seconds),
+            };
+            self.deliver(self.fail_pending(pending, failure).await).await;
         }
     }
 

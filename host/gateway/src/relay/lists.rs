@@ -89,8 +89,13 @@ impl Relay {
     }
 }
 
-/// Whether a response is shaped like a page of `tools/list`, whichever request it claims to answer.
-pub(super) fn lists_tools(response: &Message) -> bool {
-    let tools = response.result().and_then(|result| result.get("tools"));
-    tools.is_some_and(|tools| tools.elements().any(|tool| tool.get("name").is_some()))
+/// Whether a response is shaped like a page of `key`, whichever request it claims to answer.
+pub(super) fn is_list(response: &Message, key: &str, item_key: &str) -> bool {
+    let Some(result) = response.result() else { return false };
+    let lists = |items: Value<'_>| items.elements().any(|item| item.get(item_key).is_some());
+    // A tool's own reply has content, and may have any other member.
+    let mut members = result.members();
+    members.find(|(name, _)| name == key || name == "content").is_some_and(|(name, items)| {
+        name == key && lists(items) && members.all(|(name, _)| name != "content")
+    })
 }

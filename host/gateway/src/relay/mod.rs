@@ -26,11 +26,11 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use witgate_runtime::Caller;
 
-pub(crate) use deferred::Deferrals;
+pub(crate) use deferred::{Deferrals, Reach};
 pub(crate) use definitions::{Definitions, list_tools};
 pub(crate) use hold::Hold;
 pub(crate) use ids::as_answer;
-pub(crate) use notify::PERSON_WAIT;
+pub(crate) use notify::{PERSON_WAIT, may_ask_a_person};
 pub(crate) use outbound::{Outbound, Question};
 
 use crate::gate::Gate;

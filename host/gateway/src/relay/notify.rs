@@ -17,6 +17,11 @@ const BACKLOG_LIMIT: usize = 32;
 /// A server that asks the client something may be waiting for a person.
 pub(crate) const PERSON_WAIT: Duration = Duration::from_secs(600);
 
+/// Whether a server's message is a request that can take a person to answer. A ping cannot.
+pub(crate) fn may_ask_a_person(message: &Message) -> bool {
+    message.request_id().is_some() && !matches!(message.method(), Some("ping" | "roots/list"))
+}
+
 impl Relay {
     pub(super) async fn notify(&self, mut message: Message) -> Option<Delivery> {
         match message.method()? {
@@ -27,7 +32,7 @@ impl Relay {
             "notifications/progress" => return self.progress(message),
             _ => {}
         }
-        if message.id().is_some() {
+        if may_ask_a_person(&message) {
             let later = Instant::now() + PERSON_WAIT;
             let mut table = self.table.lock();
             table

@@ -6,12 +6,14 @@ use witgate_json::Value;
 use witgate_runtime::Requirement;
 
 use super::deferred::Deferred;
-use super::lists::lists_tools;
+use super::lists::is_list;
 use super::table::{Expect, Pending};
 use super::{Delivery, Relay, Shape, ids, tasks};
 use crate::gate::Reviewer;
 use crate::wire::Message;
 use crate::wire::answer::{self, INTERNAL_ERROR, SUBSCRIPTION_KEY};
+
+const SUBSCRIPTION: [&str; 3] = ["result", "_meta", SUBSCRIPTION_KEY];
 
 impl Relay {
     /// Takes a message from the server. What comes back is all that the client may have of it.
@@ -30,30 +32,34 @@ impl Relay {
         if response.id().map(Value::text) != Some(&client_id) {
             response = response.with(&["id"], &client_id);
         }
+        // A resumed stream can replay an old list under an id that the client has used again.
+        let failed = |why| Message::trusted(answer::error(Some(&client_id), INTERNAL_ERROR, why));
+        match expect {
+            Expect::Own(_) => {}
+            _ if matches!(expect, Expect::Tools) || is_list(&response, "tools", "name") => {
+                response =
+                    self.filter_tools(response, &caller, stateless).await.unwrap_or_else(failed);
+            }
+            _ if matches!(expect, Expect::Tasks) || is_list(&response, "tasks", "taskId") => {
+                response = self.filter_tasks(response, &caller, stateless).await;
+            }
+            _ => {}
+        }
         let message = match expect {
             Expect::Verdict => return None,
             Expect::Own(asker) => return asker.send(Ok(response)).ok().and(None),
-            Expect::Reply(call) => Ok(self.reply(response, Arc::new(call.0), stateless).await),
+            Expect::Reply(call) => self.reply(response, Arc::new(call.0), stateless).await,
             Expect::DeferredReply(deferred) => {
-                Ok(self.deferred_reply(response, &deferred, stateless).await)
+                self.deferred_reply(response, &deferred, stateless).await
             }
-            Expect::Task(task) => Ok(self.task_state(response, "result", &task).await),
-            Expect::Tasks => Ok(self.filter_tasks(response, &caller, stateless).await),
-            Expect::Tools => self.filter_tools(response, &caller, stateless).await,
-            _ if lists_tools(&response) => self.filter_tools(response, &caller, stateless).await,
-            Expect::Greeting => Ok(self.amend_greeting(response)),
-            Expect::Listen { .. }
-                if response
-                    .result()
-                    .and_then(|result| result.at(&["_meta", SUBSCRIPTION_KEY]))
-                    .is_some() =>
-            {
-                Ok(response.with(&["result", "_meta", SUBSCRIPTION_KEY], &client_id))
+            Expect::Task(task) => self.task_state(response, "result", &task).await,
+            Expect::Greeting => self.amend_greeting(response),
+            Expect::Listen { .. } if response.root().at(&SUBSCRIPTION).is_some() => {
+                response.with(&SUBSCRIPTION, &client_id)
             }
-            Expect::Listen { .. } | Expect::Anything => Ok(response),
+            Expect::Listen { .. } | Expect::Anything | Expect::Tools | Expect::Tasks => response,
         };
-        let failed = |why| Message::trusted(answer::error(Some(&client_id), INTERNAL_ERROR, why));
-        Some(Delivery { message: message.unwrap_or_else(failed), sink })
+        Some(Delivery { message, sink })
     }
 
     /// The response to a call: its final reply, a task to ask after, or a request for input.

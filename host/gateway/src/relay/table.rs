@@ -186,13 +186,21 @@ impl Relay {
         true
     }
 
+    /// Whether a policy is to see the reply to a request, even if its client has gone. In the
+    /// stateless era going away cancels.
+    pub(crate) fn counts_reply(&self, server_id: &str) -> bool {
+        self.table.lock().pending.get(&Key::of(server_id)).is_some_and(|pending| {
+            !pending.stateless && matches!(&pending.expect, Expect::Reply(call) if call.0.reviews())
+        })
+    }
+
     /// Removes the requests whose time is up. A proxied one times itself until it is abandoned.
     pub(super) fn take_expired(&self) -> Vec<Pending> {
-        let now = Instant::now();
+        let (now, overdue) = (Instant::now(), self.gate.shared.overdue.is_cancelled());
         let expired = |_: &Key, pending: &mut Pending| {
             let timed = !matches!(pending.expect, Expect::Verdict)
                 && (pending.abandoned || !self.is_proxied());
-            timed && pending.deadline.is_some_and(|deadline| deadline <= now)
+            timed && (overdue || pending.deadline.is_some_and(|deadline| deadline <= now))
         };
         self.table.lock().pending.extract_if(expired).map(|(_, pending)| pending).collect()
     }

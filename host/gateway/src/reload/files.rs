@@ -148,7 +148,9 @@ fn read_whole(path: &Path, limit: usize, patient: bool) -> anyhow::Result<(Vec<u
             .map_or_else(Instant::now, |(_, since)| since);
         resting = Some((stamp, since));
         let whole = stamp == Stamp::of(&before) && after.len() == bytes.len() as u64;
-        if whole && since.elapsed().max(age(&after)) >= rest {
+        // Truncating sets the size before the time, so an empty file's age proves nothing.
+        let age = if bytes.is_empty() { Duration::ZERO } else { age(&after) };
+        if whole && since.elapsed().max(age) >= rest {
             return Ok((bytes, after));
         }
         if started.elapsed() > REST_WHILE_OPEN * 4 {

@@ -180,10 +180,18 @@ async fn read(name: String, stdout: impl AsyncRead + Unpin, limits: Limits, inbo
             .strip_prefix("\u{feff}".as_bytes())
             .unwrap_or(line.bytes())
             .trim_ascii_start();
-        if !start.starts_with(b"{") && !start.starts_with(b"[{") {
-            log.write(line.bytes());
-        } else if inbox.send(Event::read(line.parse(wire::Sender::Server, &limits))).await.is_err()
-        {
+        let head = start.get(..LOG_LINE_BYTES).unwrap_or(start).to_vec();
+        let parsed = line.parse(wire::Sender::Server, &limits);
+        // A line from a JSON logger can have a `method`, but it names no JSON-RPC version.
+        let is_chatter = match &parsed {
+            Ok(message) if message.method().is_none() && message.id().is_some() => false,
+            Ok(message) => message.root().get("jsonrpc").is_none(),
+            Err(_) if !head.starts_with(b"{") && !head.starts_with(b"[{") => true,
+            Err(malformed) => malformed.kind == "envelope" && malformed.id.is_none(),
+        };
+        if is_chatter {
+            log.write(&head);
+        } else if inbox.send(Event::read(parsed)).await.is_err() {
             return;
         }
     }

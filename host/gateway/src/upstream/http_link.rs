@@ -43,29 +43,40 @@ pub(super) async fn run(
     let session =
         Arc::new(Session { http, inbox, headers: Mutex::default(), handshake: Default::default() });
     let mut tasks = JoinSet::new();
-    let mut stateless: HashMap<String, AbortHandle> = HashMap::new();
+    // Each request under way, and whether it is of the stateless era.
+    let mut requests: HashMap<String, (AbortHandle, bool)> = HashMap::new();
     let mut listening = false;
     while let Some(outbound) = outbox.recv().await {
         while tasks.try_join_next().is_some() {}
-        stateless.retain(|_, task| !task.is_finished());
+        requests.retain(|_, (task, _)| !task.is_finished());
         let (message, session) = (outbound.message(), session.clone());
         // In the stateless era, closing a request's stream is what cancels it.
         let cancelled = message
             .param(&["requestId"])
             .filter(|_| message.method() == Some("notifications/cancelled"));
-        if let Some(task) = cancelled.and_then(|id| stateless.remove(id.text())) {
-            task.abort();
+        if let Some((task, stateless)) = cancelled.and_then(|id| requests.remove(id.text())) {
+            tasks.spawn(async move {
+                if !stateless {
+                    let _ = timeout(ORDER_WAIT, session.exchange(&outbound)).await;
+                    // A server may answer all the same, but need never end the response.
+                    sleep(ORDER_WAIT).await;
+                }
+                task.abort();
+            });
         } else if let Some(id) =
             message.request_id().filter(|_| message.method() != Some("initialize"))
         {
-            let id = message.version().map(|_| id.text().to_owned());
+            let (id, stateless) = (id.text().to_owned(), message.version().is_some());
             let task = tasks.spawn(async move { session.exchange(&outbound).await });
-            stateless.extend(id.map(|id| (id, task)));
+            requests.insert(id, (task, stateless));
         } else if message.method() == Some("initialize") {
             session.headers.lock().clear();
             *session.handshake.lock().await = Some(outbound.clone());
             let (done, opened) = tokio::sync::oneshot::channel();
-            tasks.spawn(async move { _ = done.send(session.exchange(&outbound).await) });
+            tasks.spawn(async move {
+                session.exchange(&outbound).await;
+                let _ = done.send(());
+            });
             let _ = timeout(ORDER_WAIT * 6, opened).await;
         } else {
             let _ = timeout(ORDER_WAIT, session.exchange(&outbound)).await;

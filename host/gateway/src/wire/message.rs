@@ -12,6 +12,9 @@ use crate::Limits;
 /// The key of `_meta` that marks a request of the stateless era.
 pub(crate) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 
+/// Ids and tokens are compared with those of every waiting request, so they must be short.
+const ID_LIMIT: usize = 1024;
+
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 const PARAMS_KEYS: [&str; 11] = [
     "name",
@@ -179,6 +182,14 @@ impl Message {
         }
         if self.params().is_some_and(|params| params.kind() != Kind::Object) {
             return Err(Malformed::new(INVALID_PARAMS, "envelope", "`params` is not an object"));
+        }
+        let names =
+            [self.id(), self.param(&["requestId"]), self.param(&["_meta", "progressToken"])];
+        if names.into_iter().flatten().any(|name| name.text().len() > ID_LIMIT) {
+            return invalid(
+                "envelope",
+                &format!("an id or a progress token is longer than {ID_LIMIT} bytes"),
+            );
         }
         if GUARDED_METHODS.contains(&method) {
             return self.id().map_or_else(

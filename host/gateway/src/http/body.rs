@@ -1,0 +1,91 @@
+//! Reads a request's body: bounded in size and time, and in agreement with its headers.
+
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use crate::Limits;
+use crate::config::seconds;
+use crate::wire::answer::{INVALID_PARAMS, INVALID_REQUEST};
+use crate::wire::{Bounded, Malformed, Message, Sender, VERSION_KEY, mirror};
+
+pub(super) async fn read(
+    headers: &HeaderMap,
+    mut body: Incoming,
+    limits: &Limits,
+) -> Result<Message, Malformed> {
+    let invalid = |kind, why: &str| Malformed::new(INVALID_REQUEST, kind, why);
+    let mut bytes = Bounded::default();
+    // Some excess is read and dropped, since a client that is cut off while sending never sees the error.
+    let mut allowance = limits.message_bytes.saturating_mul(4).max(16 << 20);
+    let hopeless = hyper::body::Body::size_hint(&body).lower() > allowance as u64;
+    let reading = async {
+        while allowance > 0
+            && !hopeless
+            && let Some(frame) = body.frame().await
+        {
+            let chunk = frame
+                .map_err(|_| invalid("syntax", "the body was cut off"))?
+                .into_data()
+                .unwrap_or_default();
+            allowance = allowance.saturating_sub(chunk.len());
+            bytes.push(&chunk, limits);
+        }
+        Ok(())
+    };
+    let slow = || {
+        invalid(
+            "slow",
+            &format!(
+                "the body took longer than the limit of {} s (`read_seconds`)",
+                limits.read_seconds
+            ),
+        )
+    };
+    tokio::time::timeout(seconds(limits.read_seconds), reading).await.map_err(|_| slow())??;
+    if hopeless {
+        return Err(Bounded::too_large(limits));
+    }
+    if !is_plain_json(headers) {
+        return Err(invalid(
+            "media_type",
+            "the body must be `application/json` in UTF-8, and not compressed",
+        ));
+    }
+    let message = bytes.parse(Sender::Client, limits)?;
+    let of_message =
+        |malformed| Malformed { id: message.request_id().map(|id| id.text().into()), ..malformed };
+    if headers.get_all(mirror::SESSION).iter().count() > 1 {
+        return Err(of_message(invalid("header", "there is more than one `Mcp-Session-Id`")));
+    }
+    mirror::check_standard(headers, &message).map_err(of_message)?;
+    Ok(message)
+}
+
+/// The error for a request that is of the stateless era by its header, but not by its body.
+pub(super) fn half_stateless(headers: &HeaderMap) -> Option<Malformed> {
+    headers.get(mirror::VERSION).filter(|version| mirror::is_stateless(version.as_bytes()))?;
+    Some(Malformed::new(
+        INVALID_PARAMS,
+        "envelope",
+        format!("`params._meta` has no `{VERSION_KEY}`"),
+    ))
+}
+
+fn is_plain_json(headers: &HeaderMap) -> bool {
+    let text = |value: &HeaderValue| {
+        value.to_str().unwrap_or_default().to_ascii_lowercase().replace([' ', '\t', '"'], "")
+    };
+    let is_json = |value: &HeaderValue| {
+        let text = text(value);
+        let mut parts = text.split(';');
+        parts.next() == Some("application/json")
+            && parts
+                .filter_map(|part| part.strip_prefix("charset="))
+                .all(|charset| matches!(charset, "utf-8" | "utf8"))
+    };
+    headers.contains_key(CONTENT_TYPE)
+        && headers.get_all(CONTENT_TYPE).iter().all(is_json)
+        && headers.get_all(CONTENT_ENCODING).iter().all(|encoding| text(encoding) == "identity")
+}
