@@ -6,6 +6,7 @@ mod author;
 mod demo;
 mod document;
 mod eval;
+mod files;
 mod guard;
 mod log;
 mod policies;

@@ -99,7 +99,7 @@ fn compile(path: &Path, output: &Path) -> anyhow::Result<String> {
         bail!("{} is the document itself; choose another output", output.display());
     }
     let component = document(path, &bytes)?.component();
-    replace(output, &component).with_context(|| format!("cannot write {}", output.display()))?;
+    crate::files::replace(output, &component).with_context(|| format!("cannot write {}", output.display()))?;
     Ok(format!(
         "{}: {} bytes, {}",
         output.display(),
@@ -123,21 +123,4 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let read = File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;
     Ok(bytes)
-}
-
-/// A gateway may be watching the file, and must never see half of it.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        return fs::write(path, bytes);
-    }
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    if let Some(existing) = existing {
-        file.as_file().set_permissions(existing.permissions())?;
-    }
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

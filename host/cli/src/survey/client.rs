@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use witgate_scan::{ClientConfig, ConfiguredServer};
 
-use super::files::{folder_of, home, user_folder};
+use crate::files::{folder_of, home, user_folder};
 
 /// `given`, or if there is no such file and it names a client, where that client keeps its own.
 pub fn locate(given: &Path) -> Result<PathBuf> {

@@ -2,7 +2,6 @@
 
 mod catalog;
 mod client;
-mod files;
 mod live;
 mod pin;
 mod saved;

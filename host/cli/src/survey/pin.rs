@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use witgate_gateway::{Lock, PinChange};
 use witgate_scan::{Annotations, Tool, ToolList};
 
-use super::files;
 use super::target::{Target, Targets, refused};
 use super::terminal::{complain, confirm, count, say};
+use crate::files;
 
 #[derive(clap::Args)]
 pub struct Pin {

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use witgate_json::{Parser, Value};
 use witgate_scan::{Observation, ToolList};
 
-use super::files::folder_of;
 use super::live;
 use super::terminal::note;
+use crate::files::folder_of;
 
 /// Far more than any server lists, and little enough to hold several at once.
 pub const MOST_BYTES: u64 = 64 << 20;

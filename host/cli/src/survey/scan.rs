@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use witgate_scan::{Annotations, Record};
 
-use super::files;
 use super::target::{Target, Targets, refused};
 use super::terminal::{complain, confirm, count, note, print};
+use crate::files;
 
 #[derive(clap::Args)]
 pub struct Scan {

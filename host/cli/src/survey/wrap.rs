@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use witgate_scan::{ClientConfig, Edit, Launch};
 
 use super::client::{self, absolute_text};
-use super::files;
 use super::terminal::{note, print, say};
+use crate::files;
 
 #[derive(clap::Args)]
 pub struct Wrap {

@@ -6,8 +6,6 @@ mod rust;
 pub mod sources;
 mod tool;
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -17,6 +15,7 @@ use witgate_gateway::{Loader, PolicyRef};
 use super::language::{Language, module_name};
 use super::load::{self, Checked};
 use super::{note, say};
+use crate::files;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -103,17 +102,6 @@ fn build_and_save(loader: &Loader, dir: &Path, output: &Path) -> Result<()> {
 
 /// Replaces a file in one step, so that a gateway never reads half of it.
 fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    std::fs::create_dir_all(files::folder_of(path))?;
+    files::replace(path, bytes)
 }

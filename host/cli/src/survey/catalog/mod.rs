@@ -13,10 +13,10 @@ use serde_json::json;
 use witgate_scan::{Annotations, Category, Record, columns, to_json};
 
 use self::tally::Tally;
-use super::files::{folder_of, user_folder};
 use super::scan::Format;
 use super::target::Targets;
 use super::terminal::{note, print, say};
+use crate::files::{folder_of, user_folder};
 
 #[derive(clap::Args)]
 pub struct Catalog {

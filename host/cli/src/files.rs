@@ -1,4 +1,4 @@
-//! Writes that lose nothing: each file is the old one or the new one, whole.
+//! Where files go, and writes that lose nothing: each file is the old one or the new one, whole.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
