@@ -1,15 +1,44 @@
 // Agents' grants, and the console's users.
 
 import { get, post } from "./api.js";
-import { card, careful, code, copyable, dialog, empty, field, fill, form, h, heading, select, table } from "./dom.js";
+import {
+  card,
+  careful,
+  code,
+  copyable,
+  dialog,
+  empty,
+  field,
+  fill,
+  form,
+  h,
+  heading,
+  select,
+  table,
+} from "./dom.js";
 import { date } from "./format.js";
 
-const EXPIRIES = [["", "Never"], ["86400", "In a day"], ["2592000", "In 30 days"], ["31536000", "In a year"]];
-const ROLES = [["viewer", "Viewer"], ["policy-manager", "Policy manager"], ["admin", "Admin"]];
+const EXPIRIES = [
+  ["", "Never"],
+  ["86400", "In a day"],
+  ["2592000", "In 30 days"],
+  ["31536000", "In a year"],
+];
+const ROLES = [
+  ["viewer", "Viewer"],
+  ["policy-manager", "Policy manager"],
+  ["admin", "Admin"],
+];
 
 /** @param {Page} page */
 export async function access(page) {
-  fill(page.root, heading("Access", "Agents hold grants, and people sign in as users. Neither token works as the other."));
+  fill(
+    page.root,
+    heading(
+      "Access",
+      "Agents hold grants, and people sign in as users. Neither token works as the other.",
+    ),
+  );
   page.root.append(await grants(page));
   if (page.may("admin")) page.root.append(await users(page));
 }
@@ -18,7 +47,13 @@ export async function access(page) {
 async function change(page, path, body) {
   const { token } = await post(path, body);
   await page.reload();
-  if (token) dialog(`The token of ${body.name}`, "", h("p", "muted", "It is not shown again."), copyable(token));
+  if (token)
+    dialog(
+      `The token of ${body.name}`,
+      "",
+      h("p", "muted", "It is not shown again."),
+      copyable(token),
+    );
 }
 
 /** @param {Page} page */
@@ -31,26 +66,47 @@ async function grants(page) {
     h("span", `badge ${state === "active" ? "allow" : ""}`, state),
     servers.includes("*") ? "all" : servers.join(", "),
     expires_ms ? date(expires_ms) : "never",
-    admin && state === "active" && [
-      careful("Rotate", `Give ${name} a new token? The old one ends at once.`, () => change(page, "grants/rotate", { name })),
-      careful("Revoke", `End the grant ${name} at once?`, () => change(page, "grants/revoke", { name })),
-    ],
+    admin &&
+      state === "active" && [
+        careful("Rotate", `Give ${name} a new token? The old one ends at once.`, () =>
+          change(page, "grants/rotate", { name }),
+        ),
+        careful("Revoke", `End the grant ${name} at once?`, () =>
+          change(page, "grants/revoke", { name }),
+        ),
+      ],
   ]);
   /** @param {Record<string, string>} values */
   const create = ({ name, server, expires }) =>
     change(page, "grants", { name, servers: [server], expires_seconds: Number(expires) || null });
   return card(
     "Grants",
-    !page.status.tokens && h("p", "notice hold", "This gateway asks for no token, so every caller is the grant ", code("local"), "."),
-    rows.length ? table(["Grant", "State", "Servers?", "Expires?", ""], rows, "acts") : empty("No grants", "A grant gives an agent a token and budgets of its own."),
-    admin && form(
-      create,
-      "fields",
-      field("New grant", h("input", { name: "name", required: true, placeholder: "ci-bot" })),
-      field("Server", select("server", [...page.status.servers.map(({ name }) => [name]), ["*", "All servers"]])),
-      field("Expires", select("expires", EXPIRIES, "2592000")),
-      h("button", {}, "Create grant"),
-    ),
+    !page.status.tokens &&
+      h(
+        "p",
+        "notice hold",
+        "This gateway asks for no token, so every caller is the grant ",
+        code("local"),
+        ".",
+      ),
+    rows.length
+      ? table(["Grant", "State", "Servers?", "Expires?", ""], rows, "acts")
+      : empty("No grants", "A grant gives an agent a token and budgets of its own."),
+    admin &&
+      form(
+        create,
+        "fields",
+        field("New grant", h("input", { name: "name", required: true, placeholder: "ci-bot" })),
+        field(
+          "Server",
+          select("server", [
+            ...page.status.servers.map(({ name }) => [name]),
+            ["*", "All servers"],
+          ]),
+        ),
+        field("Expires", select("expires", EXPIRIES, "2592000")),
+        h("button", {}, "Create grant"),
+      ),
   );
 }
 
@@ -62,7 +118,11 @@ async function users(page) {
     name,
     role.replace("-", " "),
     date(created_ms),
-    name === page.status.user.name ? h("span", "muted", "you") : careful("Revoke", `Sign ${name} out for good?`, () => change(page, "users/revoke", { name })),
+    name === page.status.user.name
+      ? h("span", "muted", "you")
+      : careful("Revoke", `Sign ${name} out for good?`, () =>
+          change(page, "users/revoke", { name }),
+        ),
   ]);
   return card(
     "Users",

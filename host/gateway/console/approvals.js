@@ -4,31 +4,44 @@ import { get, post } from "./api.js";
 import { button, card, code, empty, facts, fill, h, heading, toast } from "./dom.js";
 import { clock, counted, indented, span } from "./format.js";
 
+/** How many the API lists at once. */
+const LISTED = 50;
+
 /** @param {Page} page */
 export function approvals(page) {
   const queue = h("div", "stack");
   const rest = h("p", "muted");
-  const none = card(null, empty("Nothing is waiting", "A call waits here when a policy asks for approval."));
+  const none = card(
+    null,
+    empty("Nothing is waiting", "A call waits here when a policy asks for approval."),
+  );
   /** @type {Map<string, ReturnType<typeof held>>} */
   const cards = new Map();
   none.hidden = true;
-  fill(page.root, heading("Approvals", "An approval admits one call, with exactly these arguments."), none, queue, rest);
+  fill(
+    page.root,
+    heading("Approvals", "An approval admits one call, with exactly these arguments."),
+    none,
+    queue,
+    rest,
+  );
 
   page.every(1000, async () => {
     /** @type {Status} */
     const { waiting } = await get("status");
     const ids = new Set(waiting);
-    for (const [id, shown] of cards) if (waiting) shown.update(ids.has(id));
-    if (!waiting || waiting.some((id) => !cards.has(id))) {
-      /** @type {{approvals: Approval[], total: number}} */
-      const { approvals, total } = await get("approvals");
+    for (const [id, shown] of cards) shown.update(ids.has(id));
+    if (waiting.filter((id) => cards.has(id)).length < Math.min(waiting.length, LISTED)) {
+      /** @type {{approvals: Approval[]}} */
+      const { approvals } = await get("approvals");
       for (const approval of approvals.filter(({ id }) => !cards.has(id))) {
         const shown = held(approval, page);
         cards.set(approval.id, shown);
         queue.append(shown.element);
       }
-      fill(rest, total > approvals.length && `${counted(total - approvals.length, "more call")} will follow.`);
     }
+    const unseen = waiting.filter((id) => !cards.has(id)).length;
+    fill(rest, unseen > 0 && `${counted(unseen, "more call")} will follow.`);
     none.hidden = cards.size > 0;
   });
 }
@@ -40,7 +53,10 @@ export function approvals(page) {
 function held(approval, page) {
   const { id, tool, holds } = approval;
   const state = h("span", "badge hold");
-  const reason = h("input", { "aria-label": "Reason for a denial", placeholder: "If you deny it, a reason for the agent" });
+  const reason = h("input", {
+    "aria-label": "Reason for a denial",
+    placeholder: "Reason, if you deny it",
+  });
   let ended = false;
   /** @param {string} label @param {string} tone */
   const end = (label, tone) => {
@@ -52,7 +68,10 @@ function held(approval, page) {
   };
   /** @param {boolean} approves */
   const decide = async (approves) => {
-    await post(`approvals/${approves ? "approve" : "deny"}`, { id, reason: (!approves && reason.value) || null });
+    await post(`approvals/${approves ? "approve" : "deny"}`, {
+      id,
+      reason: (!approves && reason.value) || null,
+    });
     element.focus({ preventScroll: true });
     end(approves ? "Approved" : "Denied", approves ? "allow" : "deny");
     toast(approves ? "Approved." : "Denied.");
@@ -66,14 +85,28 @@ function held(approval, page) {
         Caller: approval.grant,
         Server: approval.server,
         Asked: clock(approval.requested_ms),
-        "Held by": holds.map((it) => h("div", {}, it.reason, h("div", "muted", it.policy, " ", code(it.rule)))),
-        Rewritten: approval.rewritten && "A policy changed the arguments. These are the final ones.",
+        "Held by": holds.map((it) =>
+          h("div", {}, it.reason, h("div", "muted", it.policy, " ", code(it.rule))),
+        ),
+        Rewritten:
+          approval.rewritten && "A policy changed the arguments. These are the final ones.",
       }),
       approval.arguments === null
         ? h("p", "muted", "Only those who may decide see the arguments.")
-        : h("pre", { class: "block exact", "aria-label": "Arguments" }, indented(approval.arguments)),
+        : h(
+            "pre",
+            { class: "block exact", "aria-label": "Arguments" },
+            indented(approval.arguments),
+          ),
     ),
-    page.may("policy-manager") && h("footer", {}, reason, button("Deny", () => decide(false), "danger"), button("Approve", () => decide(true), "primary")),
+    page.may("policy-manager") &&
+      h(
+        "footer",
+        {},
+        reason,
+        button("Deny", () => decide(false), "danger"),
+        button("Approve", () => decide(true), "primary"),
+      ),
   );
   element.tabIndex = -1;
   /** @param {boolean} waits */

@@ -5,12 +5,21 @@ import { card, careful, code, empty, fill, h, heading, keyed, table, view } from
 import { clock, counted, span } from "./format.js";
 
 /** @param {string} window */
-const spoken = (window) => window.replace(/[:/_-]/g, " ").replace(/\d+s?/, (seconds) => span(parseInt(seconds) * 1000)).replace("fixed ", "");
+const spoken = (window) =>
+  window
+    .replace(/[:/_-]/g, " ")
+    .replace(/\d+s?/, (seconds) => span(parseInt(seconds) * 1000))
+    .replace("fixed ", "");
 
 /** @param {Page} page */
 export function budgets(page) {
   const list = h("div");
-  const search = h("input", { type: "search", "aria-label": "Search", placeholder: "Search counters, grants and servers", oninput: () => load() });
+  const search = h("input", {
+    type: "search",
+    "aria-label": "Search",
+    placeholder: "Search counters, grants and servers",
+    oninput: () => load(),
+  });
   /** @param {Budget} it */
   const row = (it) => {
     const share = it.max === null ? 0 : Math.min(1, Number(it.used) / (Number(it.max) || 1));
@@ -19,19 +28,28 @@ export function budgets(page) {
     const reset = () => post("budgets/reset", { id: it.id }).then(load);
     return [
       [code(it.counter), h("div", "muted", it.policy || "shared")],
-      [[it.grant, it.server].filter(Boolean).join(" on ") || "everyone", h("div", "muted", `${it.scope} scope`)],
+      [
+        [it.grant, it.server].filter(Boolean).join(" on ") || "everyone",
+        h("div", "muted wide", `${it.scope} scope`),
+      ],
       [spoken(it.window), it.clears_ms && h("div", "muted", `clears ${clock(it.clears_ms)}`)],
       [it.used, it.max && [h("span", "muted", ` of ${it.max}`), h("div", "meter", bar)]],
       h("strong", share >= 1 ? "deny" : "", it.left),
-      page.may("admin") && keyed(it.id, careful("Reset", `Set ${it.counter} back to zero, from ${it.used}?`, reset)),
+      page.may("admin") &&
+        keyed(it.id, careful("Reset", `Set ${it.counter} back to zero, from ${it.used}?`, reset)),
     ];
   };
   const draw = view(list, (/** @type {{budgets: Budget[], total: number}} */ { budgets, total }) =>
     total === 0
       ? empty("No budget is in use", "A counter appears once a call is charged to a limit.")
       : [
-          table(["Counter", "Whose", "Window?", "Used", "Left", ""], budgets.map(row), "acts"),
-          total > budgets.length && h("footer", {}, h("span", "muted", `The fullest ${budgets.length} of ${counted(total, "counter")}.`)),
+          table(["Counter", "Whose", "Window?", "Used", "Left?", ""], budgets.map(row), "acts"),
+          total > budgets.length &&
+            h(
+              "footer",
+              {},
+              h("span", "muted", `The fullest ${budgets.length} of ${counted(total, "counter")}.`),
+            ),
         ],
   );
   /** @returns {Promise<void>} */
@@ -40,6 +58,10 @@ export function budgets(page) {
     const found = await get("budgets", { text });
     if (text === search.value) draw(found);
   }
-  fill(page.root, heading("Budgets", "Live counters, the fullest first."), card(h("div", "row filters", search), list));
+  fill(
+    page.root,
+    heading("Budgets", "Live counters, the fullest first."),
+    card(h("div", "row filters", search), list),
+  );
   page.every(5000, load);
 }

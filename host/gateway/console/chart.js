@@ -20,17 +20,29 @@ export function chart({ start_ms, width_ms, buckets }) {
       part.style.height = `${(100 * counts[kind]) / top}%`;
       return counts[kind] > 0 && part;
     });
-    const said = verdicts.map(([, label], kind) => `${counts[kind].toLocaleString()} ${label.toLowerCase()}`);
+    const said = verdicts.map(
+      ([, label], kind) => `${counts[kind].toLocaleString()} ${label.toLowerCase()}`,
+    );
     return h("div", { title: `${clock(start_ms + index * width_ms)} · ${said.join(", ")}` }, parts);
   });
-  const times = [0, 1 / 3, 2 / 3].map((share) => clock(start_ms + share * buckets.length * width_ms));
+  const times = [0, 1 / 3, 2 / 3].map((share) =>
+    clock(start_ms + share * buckets.length * width_ms),
+  );
   const label = `Decisions per ${span(width_ms)}: at most ${most.toLocaleString()}`;
   return h(
     "div",
     { class: "chart", role: "img", "aria-label": label },
-    h("div", "scale", [top, top / 2, 0].map((count) => h("span", {}, count.toLocaleString()))),
+    h(
+      "div",
+      "scale",
+      [top, top / 2, 0].map((count) => h("span", {}, count.toLocaleString())),
+    ),
     h("div", "bars", bars),
     h("span", {}, `per ${span(width_ms)}`),
-    h("div", "times", [...times, "now"].map((time) => h("span", {}, time))),
+    h(
+      "div",
+      "times",
+      [...times, "now"].map((time) => h("span", {}, time)),
+    ),
   );
 }

@@ -7,7 +7,12 @@ import { announce } from "./review.js";
 
 /** @param {Page} page */
 export function connect(page) {
-  fill(page.root, heading("Connect", "Point agents at the gateway, and the gateway at servers."), agents(page), adding(page));
+  fill(
+    page.root,
+    heading("Connect", "Point agents at the gateway, and the gateway at servers."),
+    agents(page),
+    adding(page),
+  );
 }
 
 /** A word that a shell takes as it is. @param {string} word */
@@ -19,18 +24,37 @@ function snippet(client, name, url, tokens) {
     const header = tokens ? " --header 'Authorization: Bearer TOKEN'" : "";
     return `claude mcp add --transport http ${quoted(name)} ${quoted(url)}${header}`;
   }
-  const entry = { type: "http", url, ...(tokens && { headers: { Authorization: "Bearer TOKEN" } }) };
-  return JSON.stringify({ [client === "vscode" ? "servers" : "mcpServers"]: { [name]: entry } }, null, 2);
+  const entry = {
+    type: "http",
+    url,
+    ...(tokens && { headers: { Authorization: "Bearer TOKEN" } }),
+  };
+  return JSON.stringify(
+    { [client === "vscode" ? "servers" : "mcpServers"]: { [name]: entry } },
+    null,
+    2,
+  );
 }
 
 /** @param {Page} page */
 function agents({ status: { servers, tokens } }) {
   if (!servers[0].url) {
-    const next = ["Its one client is the program that started it. For agents over HTTP, start it with ", code("--listen ADDR"), "."];
+    const next = [
+      "Its one client is the program that started it. For agents over HTTP, start it with ",
+      code("--listen ADDR"),
+      ".",
+    ];
     return card("An agent", empty("This gateway speaks stdio", next));
   }
-  const server = select("Server", servers.map(({ name }) => [name]));
-  const client = select("Client", [["json", "Cursor and others (mcp.json)"], ["claude", "Claude Code"], ["vscode", "VS Code"]]);
+  const server = select(
+    "Server",
+    servers.map(({ name }) => [name]),
+  );
+  const client = select("Client", [
+    ["json", "Cursor and others (mcp.json)"],
+    ["claude", "Claude Code"],
+    ["vscode", "VS Code"],
+  ]);
   const place = h("div");
   const draw = () => {
     const { name, url } = servers[server.selectedIndex];
@@ -41,14 +65,22 @@ function agents({ status: { servers, tokens } }) {
   draw();
   return card(
     [h("h2", {}, "An agent"), h("div", { class: "row", onchange: draw }, server, client)],
-    h("div", "stack padded", place, tokens && h("p", "muted", "For TOKEN, ", h("a", { href: "#/access" }, "create a grant"), ".")),
+    h(
+      "div",
+      "stack padded",
+      place,
+      tokens && h("p", "muted", "For TOKEN, ", h("a", { href: "#/access" }, "create a grant"), "."),
+    ),
   );
 }
 
 /** @param {Page} page */
 function adding(page) {
   if (page.status.mode === "run") {
-    return card("A server", empty("This gateway guards one server", ["For more, use ", code("witgate serve"), "."]));
+    return card(
+      "A server",
+      empty("This gateway guards one server", ["For more, use ", code("witgate serve"), "."]),
+    );
   }
   /** @param {Record<string, string>} values */
   const submit = async ({ name, url, authorization, policy }) => {
@@ -57,18 +89,42 @@ function adding(page) {
     if (outcome.in_force) location.hash = link("servers", { name });
     announce(outcome, "Added");
   };
-  const documents = [["", "None yet: deny every call"], ...page.status.documents.map((path) => [path])];
+  const documents = [
+    ["", "None yet: deny every call"],
+    ...page.status.documents.map((path) => [path]),
+  ];
   return card(
     "A server",
-    h("p", "muted padded", "An admin can add an HTTP server here. It is written to the configuration file as typed. Commands, OAuth and secrets from the environment or from files can only be set in that file."),
-    page.may("admin") && form(
-      submit,
-      "fields",
-      field("Name", h("input", { name: "name", required: true, placeholder: "billing" })),
-      field("URL", h("input", { name: "url", type: "url", required: true, placeholder: "https://billing.example.com/mcp" })),
-      field("Authorization header", h("input", { name: "authorization", type: "password", autocomplete: "new-password", placeholder: "optional" })),
-      field("Policy", select("policy", documents)),
-      h("button", "primary", "Add server"),
+    h(
+      "p",
+      "muted padded",
+      "An admin can add an HTTP server here. It is written to the configuration file as typed. Commands, OAuth and secrets from the environment or from files can only be set in that file.",
     ),
+    page.may("admin") &&
+      form(
+        submit,
+        "fields",
+        field("Name", h("input", { name: "name", required: true, placeholder: "billing" })),
+        field(
+          "URL",
+          h("input", {
+            name: "url",
+            type: "url",
+            required: true,
+            placeholder: "https://billing.example.com/mcp",
+          }),
+        ),
+        field(
+          "Authorization header",
+          h("input", {
+            name: "authorization",
+            type: "password",
+            autocomplete: "new-password",
+            placeholder: "optional",
+          }),
+        ),
+        field("Policy", select("policy", documents)),
+        h("button", "primary", "Add server"),
+      ),
   );
 }

@@ -71,7 +71,11 @@ async function once(element, work) {
 
 /** @param {Child} label @param {() => unknown} work @param {string} style */
 export const button = (label, work, style = "") =>
-  h("button", { type: "button", class: style, onclick: (it) => once(it.currentTarget, work) }, label);
+  h(
+    "button",
+    { type: "button", class: style, onclick: (it) => once(it.currentTarget, work) },
+    label,
+  );
 
 /** @param {(values: Record<string, string>) => unknown} submit @param {string} style @param {...Child} children */
 export function form(submit, style, ...children) {
@@ -122,19 +126,35 @@ export const careful = (label, question, work) =>
       await work();
       asking.close();
     };
-    const asking = dialog(label, "", h("p", {}, question), h("footer", {}, button(label, go, "danger")));
+    const asking = dialog(
+      label,
+      "",
+      h("p", {}, question),
+      h("footer", {}, button(label, go, "danger")),
+    );
   });
 
 /** @param {string} title @param {string} about @param {...Child} actions */
 export const heading = (title, about, ...actions) =>
-  h("header", "heading", h("div", {}, h("h1", {}, title), h("p", "muted", about)), h("div", "row", actions));
+  h(
+    "header",
+    "heading",
+    h("div", {}, h("h1", {}, title), h("p", "muted", about)),
+    h("div", "row", actions),
+  );
 
 /** @param {Child} head @param {...Child} children */
 export const card = (head, ...children) =>
-  h("section", "card", head && h("header", {}, typeof head === "string" ? h("h2", {}, head) : head), children);
+  h(
+    "section",
+    "card",
+    head && h("header", {}, typeof head === "string" ? h("h2", {}, head) : head),
+    children,
+  );
 
 /** @param {string} title @param {Child} next */
-export const empty = (title, next) => h("div", "empty", h("strong", {}, title), h("p", "muted", next));
+export const empty = (title, next) =>
+  h("div", "empty", h("strong", {}, title), h("p", "muted", next));
 
 /**
  * A heading that ends in `?` is of a column that narrow screens leave out.
@@ -143,7 +163,11 @@ export const empty = (title, next) => h("div", "empty", h("strong", {}, title), 
 export function table(headings, rows, style = "") {
   const kind = (/** @type {number} */ column) => (headings[column].endsWith("?") ? "wide" : "");
   const row = (/** @type {Child[]} */ cells) =>
-    h("tr", {}, cells.map((cell, column) => h("td", kind(column), cell)));
+    h(
+      "tr",
+      {},
+      cells.map((cell, column) => h("td", kind(column), cell)),
+    );
   const head = headings.map((text, column) => h("th", kind(column), text.replace(/\?$/, "")));
   const parts = [h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows.map(row))];
   return h("div", "scroll", h("table", style, parts));
@@ -151,7 +175,13 @@ export function table(headings, rows, style = "") {
 
 /** Labelled values, without the empty ones. @param {Record<string, Child>} values */
 export const facts = (values) =>
-  h("dl", "facts", Object.entries(values).map(([label, value]) => value && h("div", {}, h("dt", {}, label), h("dd", {}, value))));
+  h(
+    "dl",
+    "facts",
+    Object.entries(values).map(
+      ([label, value]) => value && h("div", {}, h("dt", {}, label), h("dd", {}, value)),
+    ),
+  );
 
 /** @param {Child} text */
 export const code = (text) => text && h("code", {}, text);

@@ -40,9 +40,19 @@ export function drafting(page, saved, changed, server) {
     fill(
       bar,
       drafts.has(path) && [
-        h("span", {}, "Draft of ", code(path), " ", h("b", "allow", `+${count("+")}`), " ", h("b", "deny", `−${count("-")}`),
+        h(
+          "span",
+          {},
+          "Draft of ",
+          code(path),
+          " ",
+          h("b", "allow", `+${count("+")}`),
+          " ",
+          h("b", "deny", `−${count("-")}`),
           !edited.valid && h("b", "deny", " It has errors."),
-          edited.revision !== revision && h("b", "deny", " The file has changed since, so this cannot be saved.")),
+          edited.revision !== revision &&
+            h("b", "deny", " The file has changed since, so this cannot be saved."),
+        ),
         actions,
       ],
     );
@@ -56,6 +66,11 @@ export function drafting(page, saved, changed, server) {
     return next;
   };
   const open = async () => review(page, { path, revision, server }, await change(), discard);
-  const actions = h("div", "row", button("Discard", discard), button("Review and save", open, "primary"));
+  const actions = h(
+    "div",
+    "row",
+    button("Discard", discard),
+    button("Review and save", open, "primary"),
+  );
   return { bar, text, write, change };
 }

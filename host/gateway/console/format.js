@@ -47,7 +47,8 @@ export function span(ms) {
 }
 
 /** @param {number} count @param {string} noun */
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {string} digest */
 export const short = (digest) => digest.replace("sha256:", "").slice(0, 12);

@@ -22,10 +22,20 @@ const waiting = h("span", "count");
 const account = h("div", "account");
 const main = h("main", { tabindex: -1 });
 const links = Object.keys(PAGES).map((name) =>
-  h("a", { href: `#/${name}` }, name[0].toUpperCase() + name.slice(1), name === "approvals" && waiting),
+  h(
+    "a",
+    { href: `#/${name}` },
+    name[0].toUpperCase() + name.slice(1),
+    name === "approvals" && waiting,
+  ),
 );
 const skip = button("Skip to the page", () => main.focus(), "skip");
-const frame = h("div", "frame", h("aside", {}, skip, brand(), h("nav", {}, links), account), h("div", "content", alerts, main));
+const frame = h(
+  "div",
+  "frame",
+  h("aside", {}, skip, brand(), h("nav", {}, links), account),
+  h("div", "content", alerts, main),
+);
 const alert = view(alerts, (/** @type {Child} */ text) => text && h("p", "notice deny", text));
 
 /** Counts the pages shown, so that the work of an earlier one stops. */
@@ -41,10 +51,13 @@ function signOut() {
 async function refresh() {
   /** @type {Status} */
   const status = await get("status");
-  const count = status.waiting?.length;
+  const count = status.waiting.length;
   fill(waiting, count || "");
   document.title = count ? `(${count}) witgate` : "witgate";
-  alert(status.stale && `The last reload failed, so older policies are in force: ${status.failed_reload?.reason}`);
+  alert(
+    status.stale &&
+      `The last reload failed, so older policies are in force: ${status.failed_reload?.reason}`,
+  );
   return status;
 }
 
@@ -75,7 +88,12 @@ async function show() {
     const status = await refresh();
     if (visit !== mine) return;
     const { user } = status;
-    const who = h("div", {}, h("strong", {}, user.name), h("div", "muted", user.role.replace("-", " ")));
+    const who = h(
+      "div",
+      {},
+      h("strong", {}, user.name),
+      h("div", "muted", user.role.replace("-", " ")),
+    );
     fill(account, who, button("Sign out", signOut, "quiet"));
     links.forEach((it) => (it.ariaCurrent = it.hash === `#/${name}` ? "page" : null));
     if (!frame.isConnected) fill(app, frame);

@@ -14,22 +14,41 @@ export async function policies(page) {
       server.name,
       [it.name, " ", it.shadow && h("span", "badge", "shadow")],
       it.grant ?? h("span", "muted", "everyone"),
-      it.document ? h("a", { href: link("policies", { path: it.document }) }, it.document) : h("span", "muted", "a module, or from a registry"),
+      it.document
+        ? h("a", { href: link("policies", { path: it.document }) }, it.document)
+        : h("span", "muted", "a module, or from a registry"),
       h("code", { title: it.digest }, short(it.digest)),
     ]),
   );
   fill(
     page.root,
-    heading("Policies", "The files are the truth. A save here is the same as a save in your editor."),
+    heading(
+      "Policies",
+      "The files are the truth. A save here is the same as a save in your editor.",
+    ),
     card(
       "In force",
-      rows.length ? table(["Server", "Policy", "For?", "File?", "Digest"], rows) : empty("No policies", "Every call is denied."),
-      h("footer", {}, h("span", stale ? "deny" : "muted", failed ? `The last failed reload, ${date(failed.time_ms)}${stale ? "" : " (since mended)"}: ${failed.reason}` : "No reload has failed.")),
+      rows.length
+        ? table(["Server", "Policy", "For?", "File?", "Digest"], rows)
+        : empty("No policies", "Every call is denied."),
+      h(
+        "footer",
+        {},
+        h(
+          "span",
+          stale ? "deny" : "muted",
+          failed
+            ? `The last failed reload, ${date(failed.time_ms)}${stale ? "" : " (since mended)"}: ${failed.reason}`
+            : "No reload has failed.",
+        ),
+      ),
     ),
   );
   const path = documents.find((it) => it === page.query.get("path")) ?? documents[0];
   if (!path) return;
-  const tabs = documents.map((it) => h("a", { href: link("policies", { path: it }), "aria-current": it === path && "page" }, it));
+  const tabs = documents.map((it) =>
+    h("a", { href: link("policies", { path: it }), "aria-current": it === path && "page" }, it),
+  );
   page.root.append(h("nav", { class: "tabs", "aria-label": "Documents" }, tabs));
   /** @type {Saved} */
   const saved = await get("document", { path });
@@ -40,14 +59,41 @@ export async function policies(page) {
 /** @param {Page} page @param {Saved} saved */
 function editor(page, saved) {
   const edits = page.may("policy-manager") && saved.text !== null;
-  const [gutter, faults, state] = [h("pre", { "aria-hidden": "true" }), h("div", { role: "status" }), h("span")];
+  const [gutter, faults, state] = [
+    h("pre", { "aria-hidden": "true" }),
+    h("div", { role: "status" }),
+    h("span"),
+  ];
   const draft = drafting(page, saved, (edited) => {
     const unseen = visible(edited.text, true) !== edited.text;
-    fill(state, h("span", `badge ${edited.valid ? "allow" : "deny"}`, edited.valid ? "Compiles" : "Has errors"));
-    fill(faults, diagnostics(edited), unseen && h("p", "notice hold", "This text holds invisible or direction characters. The review spells them out."));
+    fill(
+      state,
+      h(
+        "span",
+        `badge ${edited.valid ? "allow" : "deny"}`,
+        edited.valid ? "Compiles" : "Has errors",
+      ),
+    );
+    fill(
+      faults,
+      diagnostics(edited),
+      unseen &&
+        h(
+          "p",
+          "notice hold",
+          "This text holds invisible or direction characters. The review spells them out.",
+        ),
+    );
   });
   let timer = 0;
-  const number = () => fill(gutter, input.value.split("\n").map((_, index) => index + 1).join("\n"));
+  const number = () =>
+    fill(
+      gutter,
+      input.value
+        .split("\n")
+        .map((_, index) => index + 1)
+        .join("\n"),
+    );
   const oninput = async () => {
     number();
     draft.write(input.value);
@@ -57,12 +103,24 @@ function editor(page, saved) {
   };
   const onscroll = () => (gutter.scrollTop = input.scrollTop);
   /** @type {HTMLTextAreaElement} */
-  const input = h("textarea", { "aria-label": "Policy text", spellcheck: "false", wrap: "off", readonly: !edits, oninput, onscroll });
+  const input = h("textarea", {
+    "aria-label": "Policy text",
+    spellcheck: "false",
+    wrap: "off",
+    readonly: !edits,
+    oninput,
+    onscroll,
+  });
   input.value = edits ? draft.text() : visible(saved.text ?? "This file is not text.", true);
   number();
   if (edits) input.dispatchEvent(new Event("input"));
-  const pending = saved.revision !== saved.in_force && h("p", "notice hold", "The file differs from the version in force.");
-  return { element: card([h("h2", {}, "Text"), state], pending, h("div", "editor", gutter, input), faults), bar: draft.bar };
+  const pending =
+    saved.revision !== saved.in_force &&
+    h("p", "notice hold", "The file differs from the version in force.");
+  return {
+    element: card([h("h2", {}, "Text"), state], pending, h("div", "editor", gutter, input), faults),
+    bar: draft.bar,
+  };
 }
 
 /** @param {Page} page @param {Saved} saved */
@@ -80,12 +138,23 @@ function versions(page, { path, revision, in_force, history }) {
     const compare = async () => {
       const version = await get("document/version", { path, revision: it.revision });
       const about = h("p", "muted", "What rolling back to this version would change in the file.");
-      dialog(`${path}, ${date(it.time_ms)}`, "large", about, difference(version.difference), h("footer", {}, rollBack()));
+      dialog(
+        `${path}, ${date(it.time_ms)}`,
+        "large",
+        about,
+        difference(version.difference),
+        h("footer", {}, rollBack()),
+      );
     };
     return h(
       "li",
       {},
-      h("div", {}, button(date(it.time_ms), compare, "plain"), h("div", "muted", code(short(it.digest)), it.by ? ` by ${it.by}` : " from the file")),
+      h(
+        "div",
+        {},
+        button(date(it.time_ms), compare, "plain"),
+        h("div", "muted", code(short(it.digest)), it.by ? ` by ${it.by}` : " from the file"),
+      ),
       it === current && h("span", "badge allow", "In force"),
       rollBack(),
     );

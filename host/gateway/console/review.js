@@ -1,7 +1,20 @@
 // What a draft would change: the difference, a call to try, and the replay of recorded calls.
 
 import { post } from "./api.js";
-import { badge, button, code, dialog, field, fill, form, h, messageOf, select, table, toast } from "./dom.js";
+import {
+  badge,
+  button,
+  code,
+  dialog,
+  field,
+  fill,
+  form,
+  h,
+  messageOf,
+  select,
+  table,
+  toast,
+} from "./dom.js";
 import { counted } from "./format.js";
 
 /** @param {Difference} hunks */
@@ -10,9 +23,19 @@ export function difference(hunks) {
   /** @type {Record<string, string>} */
   const tones = { "+": "allow", "-": "deny" };
   const lines = hunks.map((hunk) =>
-    h("div", "hunk", hunk.map(({ sign, line, text }) => h("div", tones[sign] ?? "", h("span", {}, line), h("pre", {}, `${sign} ${text}`)))),
+    h(
+      "div",
+      "hunk",
+      hunk.map(({ sign, line, text }) =>
+        h("div", tones[sign] ?? "", h("span", {}, line), h("pre", {}, `${sign} ${text}`)),
+      ),
+    ),
   );
-  return h("div", { class: "difference", tabindex: 0, role: "group", "aria-label": "Difference" }, lines);
+  return h(
+    "div",
+    { class: "difference", tabindex: 0, role: "group", "aria-label": "Difference" },
+    lines,
+  );
 }
 
 /** @param {Edited} edited */
@@ -31,12 +54,18 @@ export function announce({ in_force }, done) {
  */
 export function review(page, { path, revision, server }, edited, finish) {
   const { text, valid } = edited;
-  const users = page.status.servers.filter((it) => it.policies.some(({ document }) => document === path));
-  const save = button("Save", async () => {
-    const outcome = await post("document/save", { path, revision, text });
-    await finish();
-    announce(outcome, "Saved");
-  }, "primary");
+  const users = page.status.servers.filter((it) =>
+    it.policies.some(({ document }) => document === path),
+  );
+  const save = button(
+    "Save",
+    async () => {
+      const outcome = await post("document/save", { path, revision, text });
+      await finish();
+      announce(outcome, "Saved");
+    },
+    "primary",
+  );
   save.disabled = !valid;
   dialog(
     `Review ${path}`,
@@ -44,12 +73,17 @@ export function review(page, { path, revision, server }, edited, finish) {
     diagnostics(edited),
     difference(edited.difference),
     valid && [
-      h("h3", {}, "Try a call"),
-      trial(path, text, users, server),
       h("h3", {}, "Recorded calls"),
       replayed(path, text),
+      h("h3", {}, "Try a call"),
+      trial(path, text, users, server),
     ],
-    h("footer", {}, h("span", "muted", `It applies to ${users.map(({ name }) => name).join(", ")}.`), save),
+    h(
+      "footer",
+      {},
+      h("span", "muted", `It applies to ${users.map(({ name }) => name).join(", ")}.`),
+      save,
+    ),
   );
 }
 
@@ -57,21 +91,42 @@ export function review(page, { path, revision, server }, edited, finish) {
 function trial(path, text, servers, chosen) {
   const result = h("div", { role: "status" });
   /** @param {string} label @param {Tried} it */
-  const row = (label, it) => [label, badge(it.verdict), [it.reason, " ", code(it.rule), it.arguments && ["Rewritten to ", code(it.arguments)]]];
+  const row = (label, it) => [
+    label,
+    badge(it.verdict),
+    [it.reason, " ", code(it.rule), it.arguments && ["Rewritten to ", code(it.arguments)]],
+  ];
   /** @param {Record<string, string>} values */
   const submit = async (values) => {
     fill(result);
     const { now, draft } = await post("draft/try", { path, text, ...values });
-    fill(result, table(["Policies", "Verdict", "Why, with every counter at zero"], [row("Now", now), row("With the draft", draft)]));
+    fill(
+      result,
+      table(
+        ["Policies", "Verdict", "Why, with every counter at zero"],
+        [row("Now", now), row("With the draft", draft)],
+      ),
+    );
+    result.scrollIntoView({ block: "center" });
   };
   const grant = servers[0]?.policies.find(({ document }) => document === path)?.grant;
   const inputs = form(
     submit,
     "fields",
-    field("Server", select("server", servers.map(({ name }) => [name]), chosen)),
+    field(
+      "Server",
+      select(
+        "server",
+        servers.map(({ name }) => [name]),
+        chosen,
+      ),
+    ),
     field("Grant", h("input", { name: "grant", value: grant ?? "local", required: true })),
     field("Tool", h("input", { name: "tool", class: "mono", required: true })),
-    field("Arguments", h("input", { name: "arguments", class: "mono", value: "{}", required: true })),
+    field(
+      "Arguments",
+      h("input", { name: "arguments", class: "mono", value: "{}", required: true }),
+    ),
     h("button", {}, "Try"),
   );
   return [inputs, result];
@@ -83,16 +138,38 @@ function replayed(path, text) {
   /** @param {{recording: boolean, replays: Replay[]}} answer */
   const draw = ({ recording, replays }) => {
     if (!recording) {
-      return h("p", "muted", "Start the gateway with ", code("--record FILE"), " or ", code("record"), " to see which past calls a draft would change.");
+      return h(
+        "p",
+        "muted",
+        "Start the gateway with ",
+        code("--record FILE"),
+        " or ",
+        code("record"),
+        " to see which past calls a draft would change.",
+      );
     }
-    const total = (/** @type {"calls" | "changed"} */ key) => replays.reduce((sum, it) => sum + it.report[key], 0);
+    const total = (/** @type {"calls" | "changed"} */ key) =>
+      replays.reduce((sum, it) => sum + it.report[key], 0);
     const rows = replays.flatMap(({ server, report }) =>
-      report.groups.map((it) => [it.count.toLocaleString(), code(it.tool), server, `${it.from} → ${it.to}`, code(it.rule), code(it.examples[0]?.arguments)]),
+      report.groups.map((it) => [
+        it.count.toLocaleString(),
+        code(it.tool),
+        server,
+        `${it.from} → ${it.to}`,
+        code(it.rule),
+        code(it.examples[0]?.arguments),
+      ]),
     );
     return [
-      h("p", {}, `${total("changed").toLocaleString()} of ${counted(total("calls"), "recorded call")} would change.`),
+      h(
+        "p",
+        {},
+        `${total("changed").toLocaleString()} of ${counted(total("calls"), "recorded call")} would change.`,
+      ),
       rows.length > 0 && table(["Calls", "Tool", "Server?", "Change", "Rule?", "Example?"], rows),
-      [...new Set(replays.flatMap(({ report }) => report.notes))].map((note) => h("p", "muted", note)),
+      [...new Set(replays.flatMap(({ report }) => report.notes))].map((note) =>
+        h("p", "muted", note),
+      ),
     ];
   };
   post("draft/replay", { path, text }).then(

@@ -4,7 +4,12 @@ import { get, post, setToken } from "./api.js";
 import { button, code, copyable, field, fill, form, h } from "./dom.js";
 
 export const brand = () =>
-  h("div", "brand", h("img", { src: "console/icon.svg", alt: "", width: 22, height: 22 }), "witgate");
+  h(
+    "div",
+    "brand",
+    h("img", { src: "console/icon.svg", alt: "", width: 22, height: 22 }),
+    "witgate",
+  );
 
 /** @param {Element} app @param {() => Promise<void>} done */
 export async function signIn(app, done) {
@@ -17,7 +22,13 @@ export async function signIn(app, done) {
     return setUp(box, setup, done);
   }
 
-  const input = h("input", { name: "token", type: "password", required: true, placeholder: "wgc_…", autocomplete: "current-password" });
+  const input = h("input", {
+    name: "token",
+    type: "password",
+    required: true,
+    placeholder: "wgc_…",
+    autocomplete: "current-password",
+  });
   /** @param {Record<string, string>} values */
   const submit = async ({ token }) => {
     setToken(token.replace(/[^!-~]/g, ""));
@@ -27,13 +38,29 @@ export async function signIn(app, done) {
     });
     await done();
   };
-  const hint = h("p", "muted", "An admin can give you a token, and so can ", code("witgate user add"), ".");
-  fill(box, h("h1", {}, "Sign in"), form(submit, "stack", field("Token", input), h("button", "primary", "Sign in")), hint);
+  const hint = h(
+    "p",
+    "muted",
+    "An admin can give you a token, and so can ",
+    code("witgate user add"),
+    ".",
+  );
+  fill(
+    box,
+    h("h1", {}, "Sign in"),
+    form(submit, "stack", field("Token", input), h("button", "primary", "Sign in")),
+    hint,
+  );
   input.focus();
   const offer = await post("setup/offer").catch(() => null);
   if (offer?.open) {
     const command = code("witgate user add NAME --role admin");
-    fill(hint, "There are no users yet. Open the one-time link in the gateway's log, or run ", command, ".");
+    fill(
+      hint,
+      "There are no users yet. Open the one-time link in the gateway's log, or run ",
+      command,
+      ".",
+    );
   }
 }
 

@@ -1,6 +1,19 @@
 // A server's tools, each with its rating and its controls.
 
-import { button, code, dialog, empty, facts, field, form, h, keyed, select, table, view } from "./dom.js";
+import {
+  button,
+  code,
+  dialog,
+  empty,
+  facts,
+  field,
+  form,
+  h,
+  keyed,
+  select,
+  table,
+  view,
+} from "./dom.js";
 
 const CONTROLS = { allow: "Allow", limit: "Limit", approve: "Approve", deny: "Deny", hide: "Hide" };
 const CATEGORIES = ["Financial", "Destructive", "Execute", "Write", "Other", "Read"];
@@ -20,7 +33,21 @@ export function isLooser(next, now) {
 
 /** @param {Signal[]} signals */
 export const risks = (signals) =>
-  h("ul", {}, signals.map((it) => h("li", {}, h("strong", {}, it.attack), " ", code(it.path), h("div", "muted", it.evidence), it.remedy)));
+  h(
+    "ul",
+    {},
+    signals.map((it) =>
+      h(
+        "li",
+        {},
+        h("strong", {}, it.attack),
+        " ",
+        code(it.path),
+        h("div", "muted", it.evidence),
+        it.remedy,
+      ),
+    ),
+  );
 
 /** @param {Survey} survey @param {((change: Change) => Promise<unknown>) | null} apply */
 export function toolTable({ record: { tools }, recommended }, apply) {
@@ -29,14 +56,38 @@ export function toolTable({ record: { tools }, recommended }, apply) {
   /** @param {number} index @param {Standing} [standing] */
   const row = (index, standing) => {
     const [tool, advice] = [tools[index], recommended[index]];
-    const set = apply && standing && ((/** @type {Control} */ it) => apply({ tool: tool.name, ...it }));
+    const set =
+      apply && standing && ((/** @type {Control} */ it) => apply({ tool: tool.name, ...it }));
     const followed = advice && standing?.set && label(advice) === label(standing.set);
-    const follow = advice && set && keyed(`${index}/advice`, button(followed ? `✓ ${label(advice)}` : `Apply: ${label(advice)}`, () => set(advice), followed ? "quiet" : ""));
+    const follow =
+      advice &&
+      set &&
+      keyed(
+        `${index}/advice`,
+        button(
+          followed ? `✓ ${label(advice)}` : `Apply: ${label(advice)}`,
+          () => set(advice),
+          followed ? "quiet" : "",
+        ),
+      );
     if (follow) follow.ariaLabel = `Apply the recommended rule, ${label(advice)}`;
     return [
-      [keyed(`${index}`, button(code(tool.name), () => describe(tool), "plain")), h("div", "muted clip", tool.description.replace(/\s+/g, " ").slice(0, 200))],
-      [h("span", `badge ${TONES[tool.severity] ?? ""}`, tool.category), tool.signals.length > 0 && h("div", "muted clip", [...new Set(tool.signals.map((it) => it.attack))].join(", "))],
-      standing && [controls(index, tool, standing, set || null), h("div", "muted", remark(standing))],
+      [
+        keyed(
+          `${index}`,
+          button(code(tool.name), () => describe(tool), "plain"),
+        ),
+        h("div", "muted clip", tool.description.replace(/\s+/g, " ").slice(0, 200)),
+      ],
+      [
+        h("span", `badge ${TONES[tool.severity] ?? ""}`, tool.category),
+        tool.signals.length > 0 &&
+          h("div", "muted clip", [...new Set(tool.signals.map((it) => it.attack))].join(", ")),
+      ],
+      standing && [
+        controls(index, tool, standing, set || null),
+        h("div", "muted", remark(standing)),
+      ],
       follow || (advice && label(advice)),
     ];
   };
@@ -44,7 +95,11 @@ export function toolTable({ record: { tools }, recommended }, apply) {
   const show = view(element, (/** @type {Standing[] | null} */ standings) =>
     tools.length === 0
       ? empty("No tools", "This server lists none.")
-      : table(["Tool", "Rating", "Rule", "Recommended"], order.map((index) => row(index, standings?.[index])), "tools"),
+      : table(
+          ["Tool", "Rating", "Rule", "Recommended"],
+          order.map((index) => row(index, standings?.[index])),
+          "tools",
+        ),
   );
   show(null);
   return { element, show };
@@ -52,8 +107,11 @@ export function toolTable({ record: { tools }, recommended }, apply) {
 
 /** @param {Standing} standing */
 function remark({ set, also, patterns, default: fallback }) {
-  const parts = [also.length && `and its ${also.join(", ")}`, patterns.length && `matches ${patterns.join(", ")}`];
-  return [!set && `Not listed: the default is ${fallback}`, ...parts].filter(Boolean).join("; ");
+  const parts = [
+    also.length && `Also has ${also.join(", ")}`,
+    patterns.length && `Matches ${patterns.join(", ")}`,
+  ];
+  return [!set && `Not listed: the default is ${fallback}`, ...parts].filter(Boolean).join(". ");
 }
 
 /** @param {number} index @param {Tool} tool @param {Standing} standing @param {((control: Control) => Promise<unknown>) | null} set */
@@ -66,7 +124,11 @@ function controls(index, tool, { set: now }, set) {
     element.disabled = !set;
     return keyed(`${index}/${control}`, element);
   });
-  return h("div", { class: "segments", role: "group", "aria-label": `Rule for ${tool.name}` }, buttons);
+  return h(
+    "div",
+    { class: "segments", role: "group", "aria-label": `Rule for ${tool.name}` },
+    buttons,
+  );
 }
 
 /** @param {Tool} tool @param {Control | null} now @param {(control: Control) => Promise<unknown>} set */
@@ -83,7 +145,18 @@ function askLimit(tool, now, set) {
     form(
       submit,
       "fields",
-      field("Calls", h("input", { name: "max", type: "number", min: 1, max: 1e12, value: now?.max ?? 30, required: true, autofocus: true })),
+      field(
+        "Calls",
+        h("input", {
+          name: "max",
+          type: "number",
+          min: 1,
+          max: 1e12,
+          value: now?.max ?? 30,
+          required: true,
+          autofocus: true,
+        }),
+      ),
       field("Per", select("window", windows, now?.window ?? "minute")),
       h("button", "primary", "Add to the draft"),
     ),
@@ -99,7 +172,9 @@ function describe(tool) {
       Rating: `${tool.category}, ${tool.severity.toLowerCase()} severity`,
       Because: tool.evidence.map((line) => h("div", {}, line)),
       "It says": h("pre", "prose", tool.description || "nothing"),
-      Parameters: tool.parameters.map((it) => h("div", {}, code(it.path), it.required && h("span", "muted", " required"))),
+      Parameters: tool.parameters.map((it) =>
+        h("div", {}, code(it.path), it.required && h("span", "muted", " required")),
+      ),
       Risks: tool.signals.length > 0 && risks(tool.signals),
     }),
   );

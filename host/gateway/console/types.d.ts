@@ -21,7 +21,7 @@ type Status = {
   documents: string[];
   failed_reload: { time_ms: number; reason: string } | null;
   stale: boolean;
-  waiting: string[] | null;
+  waiting: string[];
 };
 
 type Decision = {

@@ -10,6 +10,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "index.html",
     "icon.svg",
     "base.css",
+    "frame.css",
     "pages.css",
     "access.js",
     "api.js",

@@ -63,7 +63,12 @@ impl Document {
         if witgate_compiler::is_wasm(text) {
             return Err(Problem::invalid("the console saves only JSON and YAML documents"));
         }
-        let start = || Loader::new(&gateway.shared.limits, Default::default());
+        let start = || {
+            let mut loader = Loader::new(&gateway.shared.limits, Default::default())?;
+            // The log is about what is in force, and the page shows a draft's warnings.
+            loader.warns = false;
+            anyhow::Ok(loader)
+        };
         let loader = gateway.console.loader.get_or_init(|| start().map_err(|it| format!("{it:#}")));
         let loader = loader.as_ref().map_err(Problem::failed)?;
         let load = |(reference, old): &(PolicyRef, Policy)| {

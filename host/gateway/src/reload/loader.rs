@@ -20,6 +20,8 @@ pub struct Loader {
     runtime: Runtime,
     limits: Limits,
     pub(super) trust: Trust,
+    /// Whether a document's warnings are logged.
+    pub(crate) warns: bool,
     /// By reference and content, each with whether it was used since the last sweep.
     loaded: Mutex<HashMap<(PolicyRef, String), (Loaded, bool)>>,
 }
@@ -48,6 +50,7 @@ impl Loader {
             runtime: Runtime::new(config)?,
             limits: *limits,
             trust,
+            warns: true,
             loaded: Mutex::default(),
         })
     }
@@ -124,7 +127,7 @@ impl Loader {
         ensure!(policy.settings.is_none(), "{path} is a document, and only modules take settings");
         let compiled = witgate_compiler::compile(bytes, path)
             .map_err(|faults| anyhow!("{path} is not a valid policy\n{faults}"))?;
-        if !compiled.warnings().is_empty() {
+        if self.warns && !compiled.warnings().is_empty() {
             tracing::warn!("{path} loads with warnings\n{}", compiled.warnings());
         }
         // All documents share the engine's machine code, and report the digest that `compile` would give.
