@@ -3,9 +3,11 @@
 //! Each grant's entries are in one of a few shards, a record each. So one compare-and-swap joins,
 //! bounds, decides or spends, and listing reads known keys. Arguments have a record of their own.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use witgate_ledger::{Store, StoreError, decode_record, encode_record, now_ms};
 
@@ -26,7 +28,11 @@ const TEXT_LIMIT: usize = 256;
 #[derive(Clone)]
 pub struct Approvals {
     store: Arc<dyn Store>,
+    /// Each shard as it was last seen. A held call has it read ten times a second, mostly unchanged.
+    seen: Arc<Mutex<HashMap<char, (String, Entries)>>>,
 }
+
+type Entries = Arc<Vec<Entry>>;
 
 /// A person's decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +63,13 @@ pub enum ApprovalError {
 
 #[derive(Serialize, Deserialize)]
 struct Shard {
-    entries: Vec<Entry>,
+    entries: Entries,
 }
 
 impl Approvals {
     /// Reads nothing yet.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store }
+        Self { store, seen: Arc::default() }
     }
 
     /// What waits for a decision, oldest first.
@@ -75,10 +81,12 @@ impl Approvals {
     pub fn pending_ids(&self) -> Result<Vec<String>, ApprovalError> {
         let (mut pending, now) = (Vec::new(), now_ms());
         for (_, entries) in self.shards()? {
-            pending.extend(entries?.into_iter().filter(|entry| entry.is_pending(now)));
+            let entries = entries?;
+            let waiting = entries.iter().filter(|entry| entry.is_pending(now));
+            pending.extend(waiting.map(|entry| (entry.requested_ms, entry.id.clone())));
         }
-        pending.sort_by_key(|entry| entry.requested_ms);
-        Ok(pending.into_iter().map(|entry| entry.id).collect())
+        pending.sort_by_key(|(requested_ms, _)| *requested_ms);
+        Ok(pending.into_iter().map(|(_, id)| id).collect())
     }
 
     /// Those of these approvals that have not ended.
@@ -153,9 +161,9 @@ impl Approvals {
 
     /// Each shard's entries. One that cannot be read does not hide the others.
     #[allow(clippy::type_complexity)]
-    pub(super) fn shards(&self) -> Result<Vec<(char, Result<Vec<Entry>, StoreError>)>, StoreError> {
+    pub(super) fn shards(&self) -> Result<Vec<(char, Result<Entries, StoreError>)>, StoreError> {
         let texts = self.store.get_records(&Vec::from_iter(SHARDS.chars().map(shard_key)))?;
-        let decoded = |(shard, text): (char, Option<String>)| (shard, decode(shard, &text));
+        let decoded = |(shard, text): (char, Option<String>)| (shard, self.decode(shard, &text));
         Ok(SHARDS.chars().zip(texts).map(decoded).collect())
     }
 
@@ -168,26 +176,38 @@ impl Approvals {
         let (key, started) = (shard_key(shard), Instant::now());
         while started.elapsed() < CONTENTION {
             let (old, now) = (self.store.get_record(&key)?, now_ms());
-            let before = decode(shard, &old)?;
-            let mut entries = before.clone();
+            let before = self.decode(shard, &old)?;
+            let mut entries = before.to_vec();
             entries.iter_mut().for_each(|entry| entry.expire(now));
             entries.retain(|entry| !entry.is_finished(now));
             let value = change(&mut entries, now)?;
-            if entries == before {
+            if entries == *before {
                 return Ok(value);
             }
             // A record without a lifetime is synced, so no power cut makes a spent approval good again.
             let spends = entries.iter().any(|entry| entry.spent_ms == Some(now));
             let last = entries.iter().map(|entry| entry.expires_ms.saturating_sub(now)).max();
             let ttl = (!spends).then(|| last.unwrap_or(0) + KEEP_MS);
-            let new = last.map(|_| encode_record(&Shard { entries })).transpose()?;
+            let changed = Shard { entries: Arc::new(entries) };
+            let new = last.map(|_| encode_record(&changed)).transpose()?;
             if self.store.swap_record(&key, old.as_deref(), new.as_deref(), ttl)? {
+                self.seen.lock().extend(new.map(|text| (shard, (text, changed.entries))));
                 return Ok(value);
             }
             let jitter = getrandom::u32().unwrap_or(0) % 10_000;
             std::thread::sleep(Duration::from_micros(jitter.into()));
         }
         Err(StoreError::Record { key, problem: "is being changed by too many at once" }.into())
+    }
+
+    fn decode(&self, shard: char, text: &Option<String>) -> Result<Entries, StoreError> {
+        let Some(text) = text else { return Ok(Entries::default()) };
+        if let Some((_, entries)) = self.seen.lock().get(&shard).filter(|(seen, _)| seen == text) {
+            return Ok(entries.clone());
+        }
+        let Shard { entries } = decode_record(&shard_key(shard), text)?;
+        self.seen.lock().insert(shard, (text.clone(), entries.clone()));
+        Ok(entries)
     }
 
     pub(super) fn keep(&self, approval: &Approval) -> Result<(), StoreError> {
@@ -218,9 +238,4 @@ fn shard_key(shard: char) -> String {
 
 fn call_key(id: &str) -> String {
     format!("approval/call/{id}")
-}
-
-fn decode(shard: char, text: &Option<String>) -> Result<Vec<Entry>, StoreError> {
-    let Some(text) = text else { return Ok(Vec::new()) };
-    Ok(decode_record::<Shard>(&shard_key(shard), text)?.entries)
 }

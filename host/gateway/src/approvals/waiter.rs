@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use witgate_json::{Value, canonical};
@@ -45,6 +45,8 @@ pub(crate) struct Seat {
     request: String,
     bytes: usize,
     pub(super) approval: Mutex<Option<String>>,
+    /// Shared with the other calls that wait for that approval.
+    queue: Mutex<Arc<tokio::sync::Mutex<()>>>,
     /// Marked when its approval is no longer pending.
     pub(crate) ended: Notify,
     pub(crate) cancelled: CancellationToken,
@@ -162,10 +164,21 @@ impl Waiter {
         });
         let standing = asked.await.map_err(refusal)?;
         if let Standing::Pending(pending) = &standing {
-            *seat.approval.lock() = Some(pending.id.clone());
+            let (seats, id) = (holds.seats.lock(), Some(pending.id.clone()));
+            let other = seats.values().find(|other| *other.approval.lock() == id);
+            let queue = other.map(|other| other.queue.lock().clone()).unwrap_or_default();
+            *seat.queue.lock() = queue;
+            *seat.approval.lock() = id;
             self.pending = Some(pending.clone());
         }
         Ok(standing)
+    }
+
+    /// Calls that shared an approval are judged again one by one. The first is then charged before
+    /// the next is judged, and nobody is asked about a call that a limit would deny.
+    pub(crate) async fn queue(&self) -> Option<OwnedMutexGuard<()>> {
+        let queue = self.seat()?.queue.lock().clone();
+        Some(queue.lock_owned().await)
     }
 
     /// The decision that it waited for, if there is one for it.
@@ -192,6 +205,7 @@ impl Waiter {
                 grant: caller.grant().into(),
                 bytes: self.bytes,
                 approval: Mutex::default(),
+                queue: Mutex::default(),
                 ended: Notify::new(),
                 cancelled: CancellationToken::new(),
             });

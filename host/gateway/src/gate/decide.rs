@@ -79,6 +79,7 @@ impl Gate {
         waiter: &mut Waiter,
     ) -> Option<(Verdict, Option<Standing>)> {
         let stopped = |call, stop, refusal| Verdict::Stopped(Box::new(call), stop, refusal);
+        let _turn = waiter.queue().await;
         let mut asked = waiter.collect().await;
         loop {
             let standing = match asked {
