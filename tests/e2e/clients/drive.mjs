@@ -27,10 +27,26 @@ const transport = plan.url
     });
 await client.connect(transport);
 
+function make([name, args], options) {
+  const call = { name, arguments: args };
+  return first ? client.callTool(call, undefined, options) : client.callTool(call, options);
+}
+
+// Makes `other` at the first progress of `call`, and then cancels `call`.
+async function interrupt(call, other) {
+  const stop = new AbortController();
+  await new Promise((onprogress, reject) => {
+    make(call, { signal: stop.signal, onprogress }).then(reject, reject);
+  });
+  const result = await make(other);
+  stop.abort();
+  return result;
+}
+
 const tools = (await client.listTools()).tools.map((tool) => tool.name);
 const results = [];
-for (const [name, args] of plan.calls) {
-  results.push(await client.callTool({ name, arguments: args }));
+for (const call of plan.calls) {
+  results.push(await (call[2] ? interrupt(call, call[2]) : make(call)));
 }
 const stateless = !first && client.getProtocolEra() === "modern";
 console.log(JSON.stringify({ tools, results, stateless }));

@@ -20,11 +20,31 @@ def python_client(target, folder, **options):
     return mcp.Client(target, read_timeout_seconds=DEADLINE, **options)
 
 
+async def _make(client, name, arguments, other=None):
+    """With `other`, makes that call at this one's first progress, and then cancels this one."""
+    if other is None:
+        return await client.call_tool(name, arguments)
+    import anyio
+
+    progressed = anyio.Event()
+
+    async def note(*_):
+        progressed.set()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(lambda: client.call_tool(name, arguments, progress_callback=note))
+        with anyio.fail_after(DEADLINE):
+            await progressed.wait()
+        result = await client.call_tool(*other)
+        group.cancel_scope.cancel()
+    return result
+
+
 def _python(target, calls, folder, negotiate):
     async def drive():
         async with python_client(target, folder, mode="auto" if negotiate else "legacy") as client:
             tools = [tool.name for tool in (await client.list_tools()).tools]
-            results = [await client.call_tool(name, arguments) for name, arguments in calls]
+            results = [await _make(client, *call) for call in calls]
             return {
                 "tools": tools,
                 "results": [r.model_dump(by_alias=True, exclude_none=True) for r in results],
