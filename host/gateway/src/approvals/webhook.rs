@@ -86,7 +86,7 @@ impl Webhook {
         let endpoint = Endpoint::url(&resolve(&config.url).context("url")?).ok();
         let mut endpoint = endpoint.context("`url` is not an http or https URL")?;
         if let Some(ca) = &config.ca {
-            endpoint = endpoint.ca(&base.join(ca))?;
+            endpoint = endpoint.ca(base.join(ca))?;
         }
         let remote = endpoint.remote().context("`url` is not an http or https URL")?;
         let secret = config.secret.as_ref().map(resolve).transpose().context("secret")?;

@@ -67,7 +67,10 @@ impl Hold {
                 () = sleep_until(self.next_progress) => {}
             }
             self.next_progress = Instant::now() + PROGRESS;
-            let _ = self.progress().map(|notice| progress.try_send(notice));
+            if let Some(notice) = self.progress() {
+                // A client that is not reading misses one.
+                let _ = progress.try_send(notice);
+            }
         }
         Some(self.pending())
     }
