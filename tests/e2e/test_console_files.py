@@ -269,3 +269,37 @@ def test_only_a_url_server_with_plain_values_can_be_added(lab, inline):
     new.guard = lambda request: keys.append(request.headers.get("X-Key"))
     record = console.get("server", name="new.one")
     assert len(record["record"]["tools"]) == 3 and set(keys) == {added["headers"]["X-Key"]}
+
+
+def test_an_edit_that_would_reach_other_tools_through_a_merge_key_is_refused(lab):
+    shared = "  echo: &denied\n    action: deny\n  pay:\n    <<: *denied\n    reason: No.\n"
+    rig, console = start(lab, f"version: 1\ndefault: deny\ntools:\n{shared}")
+    assert "safely" in console.draft(rig.policy, ("allow", "pay"), status=409)["error"]
+
+
+def test_each_grants_calls_are_replayed_against_its_own_chain(lab):
+    lab.policy(ALLOW_ALL)
+    lab.policy(ALLOW_ALL | {"hide": ["pay"]}, "intern.json")
+    server = {**lab.mock("http").table, "policies": ["policy.json"]}
+    table = {"admin": "127.0.0.1:0", "record": "calls.jsonl", "servers": {"main": server}}
+    gateway = lab.serve(table | {"grants": {"intern": {"policies": ["intern.json"]}}})
+    console = Console(gateway)
+    for name in ("intern", "staff"):
+        token = console.post("grants", name=name, servers=["main"])["token"]
+        lab.http(gateway.url("main"), token=token).open().call("pay")
+    text = console.draft("policy.json", ("approve", "pay"))["text"]
+    replays = console.post("draft/replay", path="policy.json", text=text)["replays"]
+    counts = {it["grant"]: (it["report"]["calls"], it["report"]["changed"]) for it in replays}
+    assert counts == {"intern": (1, 0), None: (1, 1)}
+
+
+def test_replicas_on_redis_share_users_and_history(lab):
+    rig, root = start(lab, flags=(state := ["--state", lab.redis().url]))
+    other = lab.rig(rig.policy, flags=ADMIN + state).gateway
+    there = Console(other, root.user("policy-manager").token)
+    with rig.gateway.reloading():
+        there.save(rig.policy, YAML + "# New.\n")
+    history = root.get("document", path=str(rig.policy))["history"]
+    assert [version["by"] for version in history] == ["policy-manager", None]
+    root.post("users/revoke", name="policy-manager")
+    there.get("status", 401)

@@ -60,7 +60,7 @@ impl Feed {
         push_quoted(&mut description, reason.split_at(reason.floor_char_boundary(REASON_BYTES)).0);
         for (key, value) in line.members() {
             match &*key {
-                // A session's id is half of what it takes to use that session.
+                // Left to the audit log, so that calls can share a description.
                 "v" | "time" | "session" | "policies" => {}
                 "latency_us" => entry.latency_us = value.text().parse().ok(),
                 "arguments_digest" => {

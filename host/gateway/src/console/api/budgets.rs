@@ -10,7 +10,7 @@ use super::{Ask, Problem, Result};
 
 const SHOWN: usize = 500;
 
-/// The counter's key holds a session's id, which a viewer must not learn.
+/// A name of fixed length, whatever agents put in the counter's own.
 fn id(budget: &Budget) -> String {
     digest(budget.counter.key().as_bytes())
 }
