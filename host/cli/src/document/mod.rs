@@ -99,7 +99,8 @@ fn compile(path: &Path, output: &Path) -> anyhow::Result<String> {
         bail!("{} is the document itself; choose another output", output.display());
     }
     let component = document(path, &bytes)?.component();
-    crate::files::replace(output, &component).with_context(|| format!("cannot write {}", output.display()))?;
+    crate::files::replace(output, &component)
+        .with_context(|| format!("cannot write {}", output.display()))?;
     Ok(format!(
         "{}: {} bytes, {}",
         output.display(),

@@ -108,7 +108,7 @@ impl Approval {
                 .map(|(label, text)| (label, printable(text).into_owned())),
         );
         for HeldBy { policy, rule, message } in &self.holds {
-            let text = format!("{message} [rule {rule} of policy {policy}]");
+            let text = format!("{message} [rule: {rule}, policy: {policy}]");
             lines.push(("held by", printable(&text).into()));
         }
         lines.push(("expires", timestamp(self.expires_ms)));

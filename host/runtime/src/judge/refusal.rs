@@ -113,8 +113,8 @@ impl fmt::Display for Refusal {
             }
             None => {}
         }
-        write!(f, " [rule {}", self.rule)?;
-        self.policy.iter().try_for_each(|policy| write!(f, " of policy {}", policy.name()))?;
+        write!(f, " [rule: {}", self.rule)?;
+        self.policy.iter().try_for_each(|policy| write!(f, ", policy: {}", policy.name()))?;
         f.write_str("]")
     }
 }

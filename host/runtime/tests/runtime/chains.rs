@@ -16,7 +16,7 @@ fn deny_outranks_hold_and_hold_outranks_allow() {
         ["held", "held"]
     );
     let refusal = denied(puppet.run(&puppet.chain([hold, allow, deny]), "t"));
-    assert_eq!(refusal.to_string(), "denied. [rule denied of policy p2]");
+    assert_eq!(refusal.to_string(), "denied. [rule: denied, policy: p2]");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn a_denial_says_what_is_left_and_when_to_retry() {
     allowed(puppet.run(&chain(2 * UNIT), "t"));
     assert_eq!(
         denied(puppet.run(&chain(UNIT), "t")).to_string(),
-        "limit. 0.5 left. Retry in 59 s. [rule limit of policy p0]"
+        "limit. 0.5 left. Retry in 59 s. [rule: limit, policy: p0]"
     );
     assert_eq!(denied(puppet.run(&chain(3 * UNIT), "t")).retry_after_ms(), None);
 }
