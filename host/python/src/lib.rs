@@ -1,0 +1,1 @@
+//! witgate for Python.

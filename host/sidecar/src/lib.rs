@@ -1,0 +1,1 @@
+//! witgate beside Envoy, nginx and Traefik.

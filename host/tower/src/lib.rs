@@ -1,0 +1,1 @@
+//! A tower layer that judges MCP tool calls.
