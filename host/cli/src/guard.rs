@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::ArgGroup;
 use witgate_auth::Secret;
-use witgate_gateway::{Config, Endpoint, ServerConfig, Source, TlsConfig, Transport};
+use witgate_gateway::{Endpoint, ServerConfig, Source, TlsConfig, Transport};
 
 use crate::Usage;
-use crate::policies::Policies;
+use crate::deploy::Deploy;
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("server").required(true).args(["command", "upstream"]))]
@@ -17,19 +17,13 @@ use crate::policies::Policies;
 )]
 pub struct Run {
     #[command(flatten)]
-    policies: Policies,
-    /// A candidate policy, whose verdicts are only logged
-    #[arg(long, value_name = "POLICY")]
-    shadow: Vec<String>,
+    deploy: Deploy,
     /// Deny any tool that is not as this lock file has it (see `witgate pin`)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Server")]
     lock: Option<PathBuf>,
     /// How old a tool's definition may be before it is listed again [default: 60]
-    #[arg(long, value_name = "SECONDS")]
+    #[arg(long, value_name = "SECONDS", help_heading = "Server")]
     recheck: Option<u32>,
-    /// Refuse resources, prompts and unknown methods, which otherwise pass unjudged
-    #[arg(long)]
-    tools_only: bool,
 
     /// The stdio server to start
     #[arg(last = true, value_name = "CMD")]
@@ -54,9 +48,6 @@ pub struct Run {
     /// A PEM file with a private CA to trust
     #[arg(long, value_name = "FILE", conflicts_with = "command", help_heading = "Server")]
     ca: Option<PathBuf>,
-    /// The server's name, on which budgets hang [default: from its command or URL]
-    #[arg(long, value_name = "SERVER", help_heading = "Server")]
-    name: Option<String>,
 
     /// Speak Streamable HTTP at /mcp on this address, instead of stdio
     #[arg(long, value_name = "ADDR", help_heading = "Listening")]
@@ -79,36 +70,12 @@ pub struct Run {
     /// The certificate's PEM key
     #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Listening")]
     tls_key: Option<PathBuf>,
-
-    /// Announce each call that waits for approval to this URL
-    #[arg(long, value_name = "URL", help_heading = "Approvals")]
-    webhook: Option<String>,
-    /// A file with the secret that signs the announcements
-    #[arg(long, value_name = "FILE", requires = "webhook", help_heading = "Approvals")]
-    webhook_secret_file: Option<PathBuf>,
-    /// The shape of the announcements [default: json]
-    #[arg(long, value_parser = ["json", "slack"], value_name = "FORMAT")]
-    #[arg(requires = "webhook", help_heading = "Approvals")]
-    webhook_format: Option<String>,
-
-    /// Where counters live [default: a SQLite file in the user's state folder]
-    #[arg(long, value_name = "PATH|redis://...|memory", help_heading = "State")]
-    state: Option<String>,
-    /// The audit log, or `off` [default: audit.jsonl in the user's state folder]
-    #[arg(long, value_name = "FILE", help_heading = "State")]
-    audit: Option<PathBuf>,
-    /// Record calls, arguments included, for `witgate replay`
-    #[arg(long, value_name = "FILE", help_heading = "State")]
-    record: Option<PathBuf>,
-    /// Serve the console, /healthz, /readyz and /metrics on this address
-    #[arg(long, value_name = "ADDR", help_heading = "State")]
-    admin: Option<String>,
 }
 
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut server = ServerConfig::default();
-        (server.policies, server.shadow) = self.policies.references(&self.shadow)?;
+
         let endpoint = self
             .upstream
             .as_deref()
@@ -134,34 +101,14 @@ impl Run {
         server.ca = self.ca;
         server.lock = self.lock;
         server.recheck_seconds = self.recheck;
-        server.tools_only = self.tools_only;
 
-        let name = self.name.unwrap_or_else(|| endpoint.name());
-        if name.is_empty() || witgate_json::printable(&name) != name {
-            return Err(Usage("--name takes printable text".into()).into());
-        }
-        let mut config = Config::default();
-        config.servers.insert(name, server);
-        config.limits = self.policies.limits()?;
-        config.trust = self.policies.trust;
+        let mut config = self.deploy.config_with(&endpoint.name(), server)?;
         config.listen = self.listen;
         config.anonymous = !self.auth;
         config.allow_unauthenticated = self.allow_unauthenticated;
         config.allowed_origins = self.allow_origin;
         config.allowed_hosts = self.allow_host;
         config.tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| TlsConfig { cert, key });
-        config.state = self.state.map(Secret::literal);
-        config.audit = self.audit;
-        config.record = self.record;
-        config.webhook = self.webhook.map(|url| {
-            let mut webhook = witgate_gateway::WebhookConfig::new(Secret::literal(url));
-            webhook.secret = self.webhook_secret_file.map(Secret::from_file);
-            if self.webhook_format.as_deref() == Some("slack") {
-                webhook.format = witgate_gateway::WebhookFormat::Slack;
-            }
-            webhook
-        });
-        config.admin = self.admin;
         Ok(witgate_gateway::run(Source::Flags(config.into()))?.into())
     }
 }

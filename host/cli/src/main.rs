@@ -4,6 +4,7 @@ mod access;
 mod approvals;
 mod author;
 mod demo;
+mod deploy;
 mod document;
 mod eval;
 mod files;

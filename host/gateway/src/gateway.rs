@@ -79,6 +79,11 @@ impl Gateway {
         self.gates.load().get(server).cloned()
     }
 
+    /// The one server, under `run` or an adapter.
+    pub(crate) fn only(&self) -> Option<Arc<Gate>> {
+        self.gate(self.only.as_ref()?)
+    }
+
     /// The name of the server that a path asks for, whether or not there is one.
     pub(crate) fn server_at(&self, path: &str) -> Option<String> {
         match &self.only {

@@ -6,6 +6,7 @@
 //! This crate is the inside of the `witgate` binary, and its Rust interface is not stable. To embed
 //! policies in another program, use `witgate-runtime`.
 
+pub mod adapter;
 mod approvals;
 mod audit;
 mod config;

@@ -48,17 +48,9 @@ async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<u8> {
     let deployment = gateway.deployment();
     let config = &deployment.config;
 
-    if let Some(address) = &config.admin {
-        let listener = http::bind(address).await?;
-        tracing::info!("admin on http://{}", listener.local_addr()?);
-        crate::console::announce(gateway.clone(), listener.local_addr()?).await;
-        tokio::spawn(http::accept(listener, gateway.clone(), Role::Admin));
-    }
+    open_admin(gateway).await?;
     let Some(address) = &config.listen else {
-        let gate = gateway
-            .server_at("/mcp")
-            .and_then(|server| gateway.gate(&server))
-            .context("no server is configured")?;
+        let gate = gateway.only().context("no server is configured")?;
         tokio::spawn(beat(gateway.clone(), false));
         return stdio::serve(gate, gateway.draining.clone()).await;
     };
@@ -86,17 +78,27 @@ async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<u8> {
     gateway.heartbeat.lock().listen = Some(url.clone());
     publish(gateway.clone(), true).await;
     tokio::spawn(beat(gateway.clone(), true));
-    let swept = gateway.clone();
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            swept.sessions.sweep().await;
-        }
-    });
+    tokio::spawn(sweep(gateway.clone()));
     tracing::info!("listening on {url}");
     http::accept(listener, gateway.clone(), Role::Agents).await;
     gateway.sessions.close().await;
     Ok(0)
+}
+
+pub(crate) async fn open_admin(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
+    let Some(address) = gateway.deployment().config.admin.clone() else { return Ok(()) };
+    let listener = http::bind(&address).await?;
+    tracing::info!("admin on http://{}", listener.local_addr()?);
+    crate::console::announce(gateway.clone(), listener.local_addr()?).await;
+    tokio::spawn(http::accept(listener, gateway.clone(), Role::Admin));
+    Ok(())
+}
+
+pub(crate) async fn sweep(gateway: Arc<Gateway>) {
+    loop {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        gateway.sessions.sweep().await;
+    }
 }
 
 struct Signals {
@@ -135,7 +137,7 @@ impl Signals {
 }
 
 /// Keeps what `witgate status` shows, and a listener's session key, alive in the ledger.
-async fn beat(gateway: Arc<Gateway>, listening: bool) {
+pub(crate) async fn beat(gateway: Arc<Gateway>, listening: bool) {
     loop {
         let _ = tokio::time::timeout(Heartbeat::INTERVAL, gateway.beat.notified()).await;
         publish(gateway.clone(), listening).await;

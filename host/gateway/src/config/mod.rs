@@ -57,6 +57,9 @@ pub struct Config {
     /// Under `run` without `--auth`, no token is asked for or looked at.
     #[serde(skip)]
     pub anonymous: bool,
+    /// The adapter that brings the calls, if the gateway has no transport of its own.
+    #[serde(skip)]
+    pub(crate) adapter: Option<crate::adapter::Adapter>,
 }
 
 /// `[tls]`.

@@ -1,9 +1,10 @@
 //! Reads a request's body: bounded in size and time, and in agreement with its headers.
 
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use bytes::Bytes;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
+use http_body::Body;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
 use crate::Limits;
 use crate::config::seconds;
@@ -12,21 +13,21 @@ use crate::wire::{Bounded, Malformed, Message, Sender, VERSION_KEY, mirror};
 
 pub(super) async fn read(
     headers: &HeaderMap,
-    mut body: Incoming,
+    body: impl Body<Data = Bytes>,
     limits: &Limits,
 ) -> Result<Message, Malformed> {
     let invalid = |kind, why: &str| Malformed::new(INVALID_REQUEST, kind, why);
-    let mut bytes = Bounded::default();
+    let (mut bytes, mut body) = (Bounded::default(), std::pin::pin!(body));
     // Some excess is read and dropped, since a client that is cut off while sending never sees the error.
     let mut allowance = limits.message_bytes.saturating_mul(4).max(16 << 20);
-    let hopeless = hyper::body::Body::size_hint(&body).lower() > allowance as u64;
+    let hopeless = body.size_hint().lower() > allowance as u64;
     let reading = async {
         while allowance > 0
             && !hopeless
-            && let Some(frame) = body.frame().await
+            && let Some(frame) = body.frame().await.map(|frame| frame.map_err(drop))
         {
             let chunk = frame
-                .map_err(|_| invalid("syntax", "the body was cut off"))?
+                .map_err(|()| invalid("syntax", "the body was cut off"))?
                 .into_data()
                 .unwrap_or_default();
             allowance = allowance.saturating_sub(chunk.len());
@@ -61,6 +62,28 @@ pub(super) async fn read(
     }
     mirror::check_standard(headers, &message).map_err(of_message)?;
     Ok(message)
+}
+
+/// Makes sure that a GET or DELETE has no body, which a lax server might run.
+pub(super) async fn none(
+    headers: &HeaderMap,
+    body: impl Body<Data = Bytes>,
+    limits: &Limits,
+) -> Result<(), Malformed> {
+    let mut body = std::pin::pin!(body);
+    let is_empty = async {
+        while let Some(frame) = body.frame().await.map(Result::ok) {
+            if frame.is_none_or(|frame| frame.data_ref().is_some_and(|data| !data.is_empty())) {
+                return false;
+            }
+        }
+        true
+    };
+    let declared = headers.get_all(CONTENT_LENGTH).iter().any(|length| length != "0");
+    if declared || tokio::time::timeout(seconds(limits.read_seconds), is_empty).await != Ok(true) {
+        return Err(Malformed::new(INVALID_REQUEST, "envelope", "only a POST may have a body"));
+    }
+    Ok(())
 }
 
 /// The error for a request that is of the stateless era by its header, but not by its body.

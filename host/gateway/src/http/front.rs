@@ -26,12 +26,14 @@ const METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// An authenticated request to one server.
 #[derive(Clone)]
-pub(super) struct Visit {
+pub(crate) struct Visit {
     pub(super) gateway: Arc<Gateway>,
     pub(super) gate: Arc<Gate>,
     /// The caller, so far without a session.
     pub(super) caller: Caller,
     pub(super) headers: HeaderMap,
+    /// See [`Next::in_step`](crate::upstream::Next::in_step).
+    pub(super) in_step: bool,
     token: Option<(Arc<Authenticator>, Identity)>,
 }
 
@@ -42,7 +44,20 @@ pub(super) enum Ask {
     Delete,
 }
 
+impl Ask {
+    /// In the handshake era a dropped connection does not cancel, so a call goes on without it.
+    pub(super) fn outlives(&self, visit: &Visit) -> bool {
+        matches!(self, Self::Post(call) if call.method() == Some("tools/call") && call.version().is_none())
+            && visit.takes_streams()
+    }
+}
+
 impl Visit {
+    /// A visit by a caller for whom an adapter's program vouches.
+    pub(crate) fn vouched(gateway: Arc<Gateway>, gate: Arc<Gate>, caller: Caller) -> Self {
+        Self { gateway, gate, caller, headers: HeaderMap::new(), in_step: false, token: None }
+    }
+
     /// The session id that the client sent.
     pub(super) fn session_id(&self) -> Option<&str> {
         self.headers.get(mirror::SESSION).map(|id| id.to_str().unwrap_or_default())
@@ -53,11 +68,12 @@ impl Visit {
         self.caller.clone().with_session(digest(session).get(7..31).unwrap_or_default())
     }
 
-    /// Whether the client accepts an event stream.
+    /// Whether the client can be given an event stream before the server has answered.
     pub(super) fn takes_streams(&self) -> bool {
         let values = self.headers.get_all(http::header::ACCEPT).iter();
         let accept = String::from_iter(values.filter_map(|value| value.to_str().ok()));
-        accept.is_empty() || accept.contains("text/event-stream") || accept.contains("*/*")
+        !self.in_step
+            && (accept.is_empty() || accept.contains("text/event-stream") || accept.contains("*/*"))
     }
 
     /// Whether the same request would be let in now.
@@ -159,7 +175,8 @@ async fn route(
             "the token's claims are ambiguous JSON",
         );
     };
-    let mut visit = Visit { gateway: gateway.clone(), gate, caller, headers: head.headers, token };
+    let mut visit =
+        Visit { headers: head.headers, token, ..Visit::vouched(gateway.clone(), gate, caller) };
 
     let authenticated = Instant::now();
     let ask = match head.method {
@@ -188,10 +205,14 @@ async fn route(
     let Some(gate) = gateway.gate(&visit.gate.name) else { return not_found() };
     visit.gate = gate;
 
-    // In the handshake era a dropped connection does not cancel, so a call goes on without it.
-    let outlives = visit.takes_streams()
-        && matches!(&ask, Ask::Post(call) if call.method() == Some("tools/call") && call.version().is_none());
-    let served = serve(visit, ask, deployment, path.into());
+    outlive(ask.outlives(&visit), serve(visit, ask, deployment, path.into())).await
+}
+
+/// Awaits a response. If it `outlives` its client, dropping this future does not stop it.
+pub(super) async fn outlive(
+    outlives: bool,
+    served: impl Future<Output = Response> + Send + 'static,
+) -> Response {
     if !outlives {
         return served.await;
     }

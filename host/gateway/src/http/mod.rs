@@ -1,6 +1,7 @@
 //! The gateway as a Streamable HTTP server, and its admin address.
 
 mod access;
+mod adapted;
 mod admin;
 mod body;
 mod bridged;
@@ -16,6 +17,8 @@ mod sessions;
 pub(crate) mod tls;
 
 pub(crate) use access::Access;
+pub(crate) use adapted::{check, guard};
+pub(crate) use front::Visit;
 pub(crate) use keys::SessionKeys;
 pub(crate) use listener::{Role, accept, bind};
 pub(crate) use sessions::Sessions;

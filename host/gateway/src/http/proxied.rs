@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::stream;
 use http::header::RETRY_AFTER;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use witgate_json::Value;
@@ -23,7 +23,20 @@ use crate::wire::{Message, answer, mirror, sse};
 /// The client's headers that a server gets. Its `Authorization` and cookies are not among them.
 const PASSED: [&str; 4] = ["mcp-protocol-version", "last-event-id", "traceparent", "tracestate"];
 
-pub(super) async fn serve(visit: &Visit, http: &HttpUpstream, ask: Ask) -> Response {
+/// The server's headers that a client never gets.
+const DROPPED: [&str; 9] = [
+    "connection",
+    "content-digest",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "etag",
+    "mcp-session-id",
+    "trailer",
+    "transfer-encoding",
+];
+
+pub(super) async fn serve(visit: &Visit, http: &Arc<HttpUpstream>, ask: Ask) -> Response {
     let (gateway, gate) = (&visit.gateway, &visit.gate);
     let request = if let Ask::Post(message) = &ask { Some(message) } else { None };
     let id = request.and_then(Message::request_id).map(Value::text);
@@ -83,11 +96,12 @@ pub(super) async fn serve(visit: &Visit, http: &HttpUpstream, ask: Ask) -> Respo
         Inbound::Held(hold) => hold,
         inbound => return conclude(visit, (http, headers), relay, inbound, stateless).await,
     };
+    let lent = Some(http).filter(|http| http.is_lent()).cloned();
     held::respond(visit, |visit, progress| async move {
         let origin = Origin { caller: &caller, sink: None, headers: Some(&visit.headers) };
         let inbound = held::outlast(&visit, hold, (origin, progress), || async { Ok(()) }).await;
         // A reload may have given the server new credentials meanwhile.
-        let Some(http) = visit.gate.upstream.load().streamable().cloned() else {
+        let Some(http) = lent.or_else(|| visit.gate.upstream.load().streamable().cloned()) else {
             return respond::error(StatusCode::BAD_GATEWAY, None, "the server was replaced");
         };
         conclude(&visit, (&http, headers), relay, inbound, stateless).await
@@ -124,7 +138,7 @@ async fn bodiless(
     sending: impl Future<Output = Result<Answer, Failure>>,
 ) -> Result<Response, Response> {
     let answer = successful(visit, sending).await?;
-    Ok(respond::empty(answer.status))
+    Ok(lent_headers(respond::empty(answer.status), visit, &answer.headers))
 }
 
 async fn successful(
@@ -166,8 +180,8 @@ async fn get(
             .is_some_and(|version| !mirror::is_stateless(version.as_bytes()));
     let resumed = headers.contains_key("last-event-id");
     let mut changed = visit.gate.changed.subscribe();
-    let mut body = match successful(visit, http.get(headers)).await {
-        Ok(answer) if answer.body.is_stream() => Some(answer.body),
+    let (mut body, theirs) = match successful(visit, http.get(headers)).await {
+        Ok(answer) if answer.body.is_stream() => (Some(answer.body), answer.headers),
         Ok(_) => {
             return respond::error(
                 StatusCode::BAD_GATEWAY,
@@ -177,9 +191,12 @@ async fn get(
         }
         // The gateway promised `listChanged`, so it keeps a stream of its own.
         Err(response)
-            if response.status() == StatusCode::METHOD_NOT_ALLOWED && handshaken && !resumed =>
+            if response.status() == StatusCode::METHOD_NOT_ALLOWED
+                && handshaken
+                && !resumed
+                && !visit.in_step =>
         {
-            None
+            (None, HeaderMap::new())
         }
         Err(response) => return response,
     };
@@ -209,7 +226,7 @@ async fn get(
             };
         }
     });
-    response
+    lent_headers(response, visit, &theirs)
 }
 
 pub(super) fn channel(visit: &Visit, standing: bool) -> (mpsc::Sender<Bytes>, Response) {
@@ -243,5 +260,18 @@ pub(super) fn dressed(mut response: Response, visit: &Visit, theirs: &HeaderMap)
         .and_then(|session| visit.headers.get(mirror::SESSION).cloned().or_else(|| seal(session)));
     response.headers_mut().extend(session.map(|session| (mirror::SESSION, session)));
     response.headers_mut().extend(theirs.get(RETRY_AFTER).map(|wait| (RETRY_AFTER, wait.clone())));
+    lent_headers(response, visit, theirs)
+}
+
+/// Under an adapter, a response keeps the server's headers but for those that describe its bytes.
+fn lent_headers(mut response: Response, visit: &Visit, theirs: &HeaderMap) -> Response {
+    if visit.gate.upstream.load().recipe.0.is_lent() {
+        let ours = response.headers().clone();
+        let kept =
+            |name: &HeaderName| !ours.contains_key(name) && !DROPPED.contains(&name.as_str());
+        for (name, value) in theirs.iter().filter(|(name, _)| kept(name)) {
+            response.headers_mut().append(name, value.clone());
+        }
+    }
     response
 }

@@ -17,7 +17,8 @@ use crate::wire::{Malformed, sse};
 /// How long a stream may be silent before a comment keeps it open.
 pub(super) const QUIET: Duration = Duration::from_secs(15);
 
-pub(crate) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
+/// A response for the client.
+pub type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 pub(super) fn empty(status: StatusCode) -> Response {
     let mut response = Response::default();

@@ -30,7 +30,7 @@ impl Relay {
         let expect = match message.method() {
             None => return forward(message),
             Some("tools/call") => return self.call(message, origin).await,
-            Some(method) if TASK_METHODS.contains(&method) => {
+            Some(method) if is_about_a_task(method) => {
                 return self.task_request(message, origin).await;
             }
             Some("tasks/list") => Expect::Tasks,
@@ -137,6 +137,10 @@ impl Relay {
             _ => forward(message.with(&["params", "requestId"], &pending.server_id)),
         }
     }
+}
+
+pub(crate) fn is_about_a_task(method: &str) -> bool {
+    TASK_METHODS.contains(&method)
 }
 
 fn forward(message: Message) -> Inbound {

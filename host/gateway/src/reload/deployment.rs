@@ -15,7 +15,7 @@ use crate::config::{FILE_LIMIT, seconds};
 use crate::gate::{Guard, Rules};
 use crate::http::{Access, tls};
 use crate::upstream::Upstream;
-use crate::{Config, Lock, PolicyRef, ServerConfig};
+use crate::{Config, Endpoint, Lock, PolicyRef, ServerConfig};
 
 /// A configuration with every file read and every policy loaded. Making one changes nothing.
 pub(crate) struct Deployment {
@@ -53,7 +53,7 @@ impl Deployment {
             let built = builder
                 .upstream(name, server, last, store)
                 .and_then(|upstream| Ok((upstream, Arc::new(builder.rules(name, server)?))));
-            let only = server.inherit_env;
+            let only = server.inherit_env || config.adapter.is_some();
             servers.insert(
                 name.clone(),
                 if only { built? } else { built.with_context(|| format!("server {name}"))? },
@@ -127,7 +127,10 @@ impl<'a> Builder<'a> {
         store: &Arc<dyn Store>,
     ) -> anyhow::Result<Arc<Upstream>> {
         let base = &self.config.base;
-        let endpoint = server.endpoint(base, self.files)?;
+        let endpoint = match self.config.adapter {
+            Some(_) => Endpoint::lent(),
+            None => server.endpoint(base, self.files)?,
+        };
         let secret = server.oauth.as_ref().and_then(|oauth| oauth.client_secret_file(base));
         let secret = secret.map(|path| self.files.read(&path, FILE_LIMIT)).transpose()?;
         let recipe = (endpoint, server.oauth.clone(), secret);
@@ -154,12 +157,14 @@ impl<'a> Builder<'a> {
             let lock = Lock::parse(&self.files.read(&self.config.base.join(path), FILE_LIMIT)?);
             lock.with_context(|| path.display().to_string())
         });
+        // An adapter cannot list again, so it keeps what it last saw pass.
+        let recheck = if self.config.adapter.is_some() { u32::MAX } else { 60 };
         Ok(Rules {
             lock: lock.transpose()?,
             everyone: self.guard(server.policies.iter())?,
             grants,
             shadow: self.guard(server.shadow.iter())?.chain.into_shadow(),
-            recheck: seconds(server.recheck_seconds.unwrap_or(60)),
+            recheck: seconds(server.recheck_seconds.unwrap_or(recheck)),
             tools_only: server.tools_only,
         })
     }
@@ -170,6 +175,7 @@ impl<'a> Builder<'a> {
             let known = self.known.get(policy).cloned();
             let loaded = known
                 .map_or_else(|| self.loader.load_in(policy, &self.config.base, self.files), Ok)?;
+            self.config.adapter.iter().try_for_each(|adapter| adapter.admit(&loaded.policy))?;
             self.known.insert(policy, loaded.clone());
             chain.push(loaded);
         }

@@ -1,44 +1,39 @@
 //! Requests to a server over HTTP.
 
 use std::error::Error;
-use std::pin::Pin;
 
-use async_compression::tokio::bufread::{GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt};
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use futures_util::TryStreamExt;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use parking_lot::Mutex;
 use reqwest::redirect::{Attempt, Policy};
-use tokio_util::io::{ReaderStream, StreamReader};
 use url::Url;
 use witgate_auth::Credentials;
 
-use super::Failure;
+use super::answer::Chunks;
 use super::endpoint::Remote;
+use super::{Answer, Failure, Next};
 use crate::Limits;
 use crate::relay::Outbound;
-use crate::wire::{Bounded, Malformed, Message, Sender, mirror, sse};
+use crate::wire::mirror;
 
 pub(crate) struct HttpUpstream {
-    remote: Remote,
-    client: reqwest::Client,
-    credentials: Option<Credentials>,
+    route: Route,
     pub(super) limits: Limits,
 }
 
-/// A server's response, with its body still to be read.
-pub(crate) struct Answer {
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Body,
+enum Route {
+    Own(Box<Client>),
+    /// An adapter's program sends the client's request, and can send no other.
+    Lent(Mutex<Option<Box<(Parts, Next)>>>),
 }
 
-/// A decompressed body, as events. One that is not a stream is a single event.
-pub(crate) struct Body {
-    chunks: Option<Pin<Box<dyn Stream<Item = std::io::Result<Bytes>> + Send>>>,
-    decoder: Option<sse::Decoder>,
-    whole: Bounded,
-    limits: Limits,
+struct Client {
+    remote: Remote,
+    client: reqwest::Client,
+    credentials: Option<Credentials>,
 }
 
 impl HttpUpstream {
@@ -55,11 +50,24 @@ impl HttpUpstream {
                 keeps_method && attempt.url().origin() == origin && attempt.previous().len() < 4;
             if safe { attempt.follow() } else { attempt.stop() }
         });
-        Ok(Self { remote: remote.clone(), client: remote.client(redirects)?, credentials, limits })
+        let client =
+            Client { remote: remote.clone(), client: remote.client(redirects)?, credentials };
+        Ok(Self { route: Route::Own(client.into()), limits })
     }
 
-    pub(super) fn url(&self) -> &Url {
-        &self.remote.url
+    pub(crate) fn lent(request: Option<(Parts, Next)>, limits: Limits) -> Self {
+        Self { route: Route::Lent(Mutex::new(request.map(Box::new))), limits }
+    }
+
+    pub(crate) fn is_lent(&self) -> bool {
+        matches!(self.route, Route::Lent(_))
+    }
+
+    pub(super) fn url(&self) -> Option<&Url> {
+        match &self.route {
+            Route::Own(client) => Some(&client.remote.url),
+            Route::Lent(_) => None,
+        }
     }
 
     /// Sends a message, with the headers that mirror it.
@@ -68,12 +76,12 @@ impl HttpUpstream {
         outbound: &Outbound,
         headers: HeaderMap,
     ) -> Result<Answer, Failure> {
-        self.post_to(self.url(), outbound, headers).await
+        self.post_to(None, outbound, headers).await
     }
 
     pub(super) async fn post_to(
         &self,
-        url: &Url,
+        url: Option<&Url>,
         outbound: &Outbound,
         mut headers: HeaderMap,
     ) -> Result<Answer, Failure> {
@@ -88,29 +96,49 @@ impl HttpUpstream {
     /// Opens a standing stream, or resumes one.
     pub(crate) async fn get(&self, mut headers: HeaderMap) -> Result<Answer, Failure> {
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        self.send(Method::GET, self.url(), headers, None).await
+        self.send(Method::GET, None, headers, None).await
     }
 
     /// Ends a session.
     pub(crate) async fn delete(&self, headers: HeaderMap) -> Result<Answer, Failure> {
-        self.send(Method::DELETE, self.url(), headers, None).await
+        self.send(Method::DELETE, None, headers, None).await
     }
 
     async fn send(
         &self,
         method: Method,
-        url: &Url,
+        url: Option<&Url>,
         mut headers: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Answer, Failure> {
-        headers.extend(self.remote.headers.clone());
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let response = match &self.route {
+            Route::Own(client) => client.send(method, url, headers, body).await?,
+            Route::Lent(request) => {
+                let (head, next) = *request.lock().take().ok_or_else(Failure::lent)?;
+                next.send(head, headers, body).await?
+            }
+        };
+        Answer::new(response, self.limits)
+    }
+}
+
+impl Client {
+    async fn send(
+        &self,
+        method: Method,
+        url: Option<&Url>,
+        mut headers: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response<Chunks>, Failure> {
+        let url = url.unwrap_or(&self.remote.url);
+        headers.extend(self.remote.headers.clone());
         let request = || {
             let request = self.client.request(method.clone(), url.clone()).headers(headers.clone());
             body.clone().into_iter().fold(request, reqwest::RequestBuilder::body)
         };
         let Some(credentials) = &self.credentials else {
-            return Answer::new(request().send().await.map_err(unreachable)?, self.limits);
+            return request().send().await.map(streamed).map_err(unreachable);
         };
         // A 401 comes before the request is looked at, so a new token may try again. The first new
         // one can be another replica's that has died since; the second is fresh.
@@ -124,13 +152,21 @@ impl HttpUpstream {
             let response = response
                 .map_err(|failure| Failure { unsent: unsent && failure.unsent, ..failure })?;
             if response.status() != StatusCode::UNAUTHORIZED {
-                return Answer::new(response, self.limits);
+                return Ok(streamed(response));
             }
             credentials.rejected(&token);
             unsent = false;
         }
         Err(Failure::new("cannot sign in to the server: it refuses even a new token (HTTP 401)"))
     }
+}
+
+fn streamed(mut theirs: reqwest::Response) -> Response<Chunks> {
+    let (status, headers) = (theirs.status(), std::mem::take(theirs.headers_mut()));
+    let chunks = theirs.bytes_stream().map_err(|error| std::io::Error::other(error.without_url()));
+    let mut response = Response::<Chunks>::new(Box::pin(chunks));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
 }
 
 fn unreachable(error: reqwest::Error) -> Failure {
@@ -143,100 +179,4 @@ fn unreachable(error: reqwest::Error) -> Failure {
         cause.map(ToString::to_string).unwrap_or_default()
     );
     Failure { unsent, ..Failure::new(why) }
-}
-
-impl Answer {
-    fn new(mut response: reqwest::Response, limits: Limits) -> Result<Self, Failure> {
-        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-        let text = |name| {
-            headers
-                .get(name)
-                .and_then(|value| value.to_str().ok())
-                .unwrap_or_default()
-                .to_ascii_lowercase()
-        };
-        let raw =
-            response.bytes_stream().map_err(|error| std::io::Error::other(error.without_url()));
-        // None was asked for, but some servers compress regardless.
-        let chunks: Pin<Box<dyn Stream<Item = _> + Send>> = match text(CONTENT_ENCODING).trim() {
-            "" | "identity" => Box::pin(raw),
-            "gzip" | "x-gzip" => {
-                let mut decoder = GzipDecoder::new(StreamReader::new(raw));
-                decoder.multiple_members(true);
-                Box::pin(ReaderStream::new(decoder))
-            }
-            "deflate" => Box::pin(ReaderStream::new(ZlibDecoder::new(StreamReader::new(raw)))),
-            _ => {
-                return Err(Failure::new(
-                    "the server's reply is in an encoding that was not asked for",
-                ));
-            }
-        };
-        let decoder = text(CONTENT_TYPE)
-            .trim_start()
-            .starts_with("text/event-stream")
-            .then(|| sse::Decoder::new(limits));
-        Ok(Self {
-            status,
-            headers,
-            body: Body { chunks: Some(chunks), decoder, whole: Bounded::default(), limits },
-        })
-    }
-
-    /// The failure to report if the body holds no answer.
-    pub(crate) fn failure(&self) -> Failure {
-        let challenge = self
-            .headers
-            .get(WWW_AUTHENTICATE)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default();
-        let why = match self.status {
-            status if status.is_success() => {
-                "the server ended its response without an answer".into()
-            }
-            status => format!("the server answered HTTP {status}"),
-        };
-        Failure {
-            challenge: (self.status == StatusCode::UNAUTHORIZED).then(|| challenge.into()),
-            ..Failure::new(why)
-        }
-    }
-}
-
-impl Body {
-    pub(crate) fn is_stream(&self) -> bool {
-        self.decoder.is_some()
-    }
-
-    /// The next event, or `None` once the body has ended or broken. Dropping this future loses nothing.
-    pub(crate) async fn next_event(&mut self) -> Option<sse::Event> {
-        loop {
-            if let Some(event) = self.decoder.as_mut().and_then(sse::Decoder::pop) {
-                return Some(event);
-            }
-            let chunk =
-                if self.whole.is_over() { None } else { self.chunks.as_mut()?.next().await };
-            match (chunk, &mut self.decoder) {
-                (Some(Ok(chunk)), Some(decoder)) => decoder.push(&chunk),
-                (Some(Ok(chunk)), None) => self.whole.push(&chunk, &self.limits),
-                (end, _) => {
-                    self.chunks = None;
-                    let data = Some(std::mem::take(&mut self.whole))
-                        .filter(|data| end.is_none() && !data.is_blank());
-                    return data.map(|data| sse::Event { data: Some(data), ..Default::default() });
-                }
-            }
-        }
-    }
-
-    /// The next event, and the message in it if it has one.
-    pub(crate) async fn next(
-        &mut self,
-    ) -> Option<(sse::Event, Option<Result<Message, Malformed>>)> {
-        let mut event = self.next_event().await?;
-        // Clients read no message from an event with another name.
-        let named = event.name.as_deref().is_some_and(|name| !matches!(name, "" | "message"));
-        let data = event.data.take().filter(|data| !named && !data.is_blank());
-        Some((event, data.map(|data| data.parse(Sender::Server, &self.limits))))
-    }
 }

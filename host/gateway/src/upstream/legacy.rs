@@ -41,9 +41,12 @@ async fn open(http: &HttpUpstream) -> Result<(Body, Url), Failure> {
     let mut answer = http.get(HeaderMap::new()).await?;
     while let Some(event) = answer.body.next_event().await.filter(|_| answer.status.is_success()) {
         let (Some("endpoint"), Some(data)) = (event.name.as_deref(), event.data) else { continue };
-        let endpoint = http.url().join(String::from_utf8_lossy(data.bytes()).trim()).ok();
+        let endpoint = http.url().and_then(|url| {
+            let endpoint = url.join(String::from_utf8_lossy(data.bytes()).trim()).ok();
+            endpoint.filter(|endpoint| endpoint.origin() == url.origin())
+        });
         // The credentials go with every post, so they must not follow the server elsewhere.
-        return match endpoint.filter(|endpoint| endpoint.origin() == http.url().origin()) {
+        return match endpoint {
             Some(endpoint) => Ok((answer.body, endpoint)),
             None => Err(Failure::new("the server named an endpoint on another origin")),
         };
@@ -71,7 +74,7 @@ async fn write(
         posts.spawn(async move {
             let answer = timeout(
                 seconds(http.limits.call_seconds),
-                http.post_to(&endpoint, &outbound, HeaderMap::new()),
+                http.post_to(Some(&endpoint), &outbound, HeaderMap::new()),
             )
             .await;
             let failure = match answer {

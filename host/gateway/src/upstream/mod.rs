@@ -1,11 +1,13 @@
 //! The servers' side. Everything here sends only an [`Outbound`], which the relay alone can make.
 
+mod answer;
 mod child;
 mod endpoint;
 mod http;
 mod http_link;
 mod legacy;
 mod name;
+mod next;
 mod probe;
 
 use std::sync::Arc;
@@ -14,8 +16,10 @@ use tokio::sync::mpsc;
 use witgate_auth::{Credentials, OAuthConfig};
 use witgate_ledger::Store;
 
+pub(crate) use answer::{Answer, Body};
 pub use endpoint::Endpoint;
-pub(crate) use http::{Answer, Body, HttpUpstream};
+pub(crate) use http::HttpUpstream;
+pub use next::Next;
 pub(crate) use probe::survey;
 pub use probe::{ProbeError, Survey, probe};
 
@@ -78,6 +82,10 @@ impl Failure {
         ))
     }
 
+    fn lent() -> Self {
+        Self::unsent("an adapter cannot ask the server by itself")
+    }
+
     pub(crate) fn overdue() -> Self {
         Self::new("the gateway is stopping, and the server did not answer within `drain_seconds`")
     }
@@ -109,6 +117,7 @@ impl Upstream {
             .remote()
             .map(|remote| HttpUpstream::new(remote, credentials, limits))
             .transpose()?;
+        let http = http.or_else(|| recipe.0.is_lent().then(|| HttpUpstream::lent(None, limits)));
         Ok(Self { name: name.into(), recipe, limits, http: http.map(Arc::new) })
     }
 
@@ -137,7 +146,7 @@ impl Upstream {
     pub(crate) fn streamable(&self) -> Option<&Arc<HttpUpstream>> {
         self.http
             .as_ref()
-            .filter(|_| self.recipe.0.remote().is_some_and(|remote| !remote.legacy_sse))
+            .filter(|_| self.recipe.0.remote().is_none_or(|remote| !remote.legacy_sse))
     }
 
     /// Whether a session opened on `other` is still good here: only credentials may differ.
@@ -162,6 +171,7 @@ impl Upstream {
             (Kind::Remote(_), Some(http)) => {
                 drop(tokio::spawn(http_link::run(http, outbox, inbox)))
             }
+            (Kind::Lent, _) => return Err(Failure::lent()),
             (Kind::Remote(_), None) => {
                 return Err(Failure::unsent("the server has no HTTP client"));
             }

@@ -3,7 +3,7 @@
 use super::meter::Meter;
 use super::{Chain, Cleared, Refusal};
 use crate::Call;
-use crate::ledger::{Entry, Ledger, LedgerError, Step};
+use crate::ledger::{Applied, Entry, Ledger, LedgerError, Step};
 
 /// A call on which every policy has spoken. It has no verdict until it is settled.
 #[derive(Debug)]
@@ -126,14 +126,42 @@ impl Judged {
     }
 
     /// Checks and charges all meters in one step of the ledger.
-    pub fn settle(self, ledger: &dyn Ledger) -> Outcome {
+    pub fn settle(mut self, ledger: &dyn Ledger) -> Outcome {
+        let step = self.take_step();
+        self.conclude(step.map(|step| (ledger.apply(&step), step)))
+    }
+
+    /// Settles each call in order, with one [`Ledger::apply_all`] for them all.
+    pub fn settle_all(mut calls: Vec<Self>, ledger: &dyn Ledger) -> Vec<Outcome> {
+        let steps = Vec::from_iter(calls.iter_mut().map(Self::take_step));
+        let mut applied = ledger.apply_all(&Vec::from_iter(steps.iter().flatten())).into_iter();
+        let mut answered = |step| (applied.next().unwrap_or_else(|| Err(misfit())), step);
+        let calls = calls.into_iter().zip(steps);
+        calls.map(|(call, step)| call.conclude(step.map(&mut answered))).collect()
+    }
+
+    fn take_step(&mut self) -> Option<Step> {
+        let findings = self.findings.as_mut().ok().filter(|it| !it.entries.is_empty())?;
+        let entries = std::mem::take(&mut findings.entries);
+        let mut step = self.chain.step(&self.call, self.call.time_ms(), entries);
+        step.charge = findings.holds.is_empty();
+        for meter in &findings.meters {
+            step.charge &= step.entries.get_mut(meter.entry).is_some_and(|entry| meter.bind(entry));
+        }
+        Some(step)
+    }
+
+    fn conclude(self, answered: Option<(Result<Applied, LedgerError>, Step)>) -> Outcome {
         let Self { chain, call, findings } = self;
-        let (holds, receipt) =
-            match findings.and_then(|findings| findings.apply(&chain, &call, ledger)) {
-                Ok(applied) => applied,
-                Err(refusal) => return Outcome::Denied(Denied { call, refusal }),
-            };
-        let mut holds = holds.into_iter();
+        let (applied, receipt) = answered.unzip();
+        let holds = findings.and_then(|findings| match applied {
+            Some(applied) => findings.holds_after(applied, &call),
+            None => Ok(findings.holds),
+        });
+        let mut holds = match holds {
+            Ok(holds) => holds.into_iter(),
+            Err(refusal) => return Outcome::Denied(Denied { call, refusal }),
+        };
         match holds.next() {
             Some(first) => Outcome::Held(Held { call, first, others: holds.collect() }),
             None => Outcome::Allowed(Cleared { chain, call, receipt }),
@@ -142,27 +170,15 @@ impl Judged {
 }
 
 impl Findings {
-    /// The holds, or else the step that was charged.
-    fn apply(
+    /// The holds, of which there are none only if the step was charged.
+    fn holds_after(
         self,
-        chain: &Chain,
+        applied: Result<Applied, LedgerError>,
         call: &Call,
-        ledger: &dyn Ledger,
-    ) -> Result<(Vec<Refusal>, Option<Step>), Refusal> {
-        let Self { mut holds, meters, entries, .. } = self;
-        if entries.is_empty() {
-            return Ok((holds, None));
-        }
-        let mut step = chain.step(call, call.time_ms(), entries);
-        step.charge = holds.is_empty();
-        for meter in &meters {
-            step.charge &= step.entries.get_mut(meter.entry).is_some_and(|entry| meter.bind(entry));
-        }
-        let applied = ledger.apply(&step).map_err(|error| Refusal::ledger(&error))?;
-
-        let broken = || {
-            Refusal::ledger(&LedgerError::Unavailable("its answer does not fit the step".into()))
-        };
+    ) -> Result<Vec<Refusal>, Refusal> {
+        let Self { mut holds, meters, .. } = self;
+        let applied = applied.map_err(|error| Refusal::ledger(&error))?;
+        let broken = || Refusal::ledger(&misfit());
         for meter in &meters {
             let reading = applied.readings.get(meter.entry).ok_or_else(broken)?;
             match meter.failure(*reading, call.time_ms()) {
@@ -174,6 +190,10 @@ impl Findings {
         if holds.is_empty() && !applied.charged {
             return Err(broken());
         }
-        Ok((holds, Some(step)))
+        Ok(holds)
     }
+}
+
+fn misfit() -> LedgerError {
+    LedgerError::Unavailable("its answer does not fit the step".into())
 }

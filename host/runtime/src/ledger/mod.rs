@@ -31,6 +31,11 @@ pub trait Ledger: Send + Sync {
     /// On an error the call is denied; it should then have been charged nothing.
     fn apply(&self, step: &Step) -> Result<Applied, LedgerError>;
 
+    /// Applies each step in order, each atomic by itself. A ledger may make one trip of them all.
+    fn apply_all(&self, steps: &[&Step]) -> Vec<Result<Applied, LedgerError>> {
+        steps.iter().map(|step| self.apply(step)).collect()
+    }
+
     /// Takes back a step that [`Ledger::apply`] charged, as [`Step::undo`] does.
     fn refund(&self, step: &Step) -> Result<(), LedgerError>;
 

@@ -31,10 +31,15 @@ pub(super) fn status(ask: &Ask) -> Result<Value> {
             policies.extend(own.map(|it| describe(it, Some(grant), false)));
         }
         policies.extend(rules.shadow.policies().iter().map(|it| describe(it, None, true)));
+        let transport = match &upstream.recipe.0 {
+            endpoint if endpoint.is_lent() => "adapter",
+            endpoint if endpoint.remote().is_some() => "http",
+            _ => "stdio",
+        };
         let path = if config.file.is_some() { format!("/mcp/{name}") } else { "/mcp".into() };
         json!({
             "name": name,
-            "transport": if upstream.recipe.0.remote().is_some() { "http" } else { "stdio" },
+            "transport": transport,
             "url": base.map(|base| format!("{}{path}", base.trim_end_matches('/'))),
             "policies": policies,
         })

@@ -1,0 +1,76 @@
+//! The rest of another program's path, in the place of a server.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryStreamExt};
+use http::header::{
+    ACCEPT, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, TRANSFER_ENCODING, UPGRADE,
+};
+use http::request::Parts;
+use http::{HeaderMap, Request, Response};
+use http_body_util::BodyExt;
+
+use super::Failure;
+use super::answer::Chunks;
+use crate::wire::mirror;
+
+type Sent = BoxFuture<'static, Result<Response<Chunks>, String>>;
+
+/// Sends one request on towards the server.
+pub struct Next {
+    send: Box<dyn FnOnce(Request<Bytes>) -> Sent + Send>,
+    in_step: bool,
+}
+
+impl Next {
+    /// `send` is given the client's request, amended. After an error the tool may have run.
+    pub fn new<F, B, E>(send: impl FnOnce(Request<Bytes>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Response<B>, E>> + Send + 'static,
+        B: http_body::Body<Data = Bytes> + Send + 'static,
+        E: Display,
+    {
+        let chunks = |body: B| -> Chunks {
+            Box::pin(body.into_data_stream().map_err(|_| std::io::Error::other("it broke off")))
+        };
+        let send = move |request| {
+            let sent = send(request);
+            async move { Ok(sent.await.map_err(|error| error.to_string())?.map(chunks)) }.boxed()
+        };
+        Self { send: Box::new(send), in_step: false }
+    }
+
+    /// For a proxy in which a response can only follow or replace the server's: a held call gets
+    /// no early stream, and a GET none of witgate's own.
+    pub fn in_step(self) -> Self {
+        Self { in_step: true, ..self }
+    }
+
+    pub(crate) fn is_in_step(&self) -> bool {
+        self.in_step
+    }
+
+    /// Sends the client's request with this body, and with `ours` for the headers that MCP defines.
+    pub(super) async fn send(
+        self,
+        mut head: Parts,
+        mut ours: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response<Chunks>, Failure> {
+        let params = Vec::from_iter(head.headers.keys().filter(|it| mirror::is_param(it)).cloned());
+        let framing = [CONTENT_LENGTH, CONTENT_ENCODING, TRANSFER_ENCODING, EXPECT, UPGRADE];
+        for name in params.into_iter().chain(framing).chain([mirror::SESSION, CONTENT_TYPE]) {
+            head.headers.remove(name);
+        }
+        // What the client can read is between it and the server.
+        if head.headers.contains_key(ACCEPT) {
+            ours.remove(ACCEPT);
+        }
+        head.headers.extend(ours);
+        head.headers.extend(body.as_ref().map(|body| (CONTENT_LENGTH, body.len().into())));
+        let sent = (self.send)(Request::from_parts(head, body.unwrap_or_default())).await;
+        sent.map_err(|why| Failure::new(format!("the server cannot be reached: {why}")))
+    }
+}
