@@ -126,13 +126,30 @@ impl Connection {
         script: &Script,
         arguments: impl Fn(&mut Cmd) -> &mut Cmd,
     ) -> io::Result<T> {
-        match self.reply(arguments(cmd("EVALSHA").arg(&script.digest)))? {
+        convert(self.run_each(script, &[()], |command, ()| arguments(command))?.pop().unwrap_or(Value::Nil))
+    }
+
+    /// Runs a script once for each item, in one round trip. A reply may be an error.
+    pub(super) fn run_each<I>(
+        &mut self,
+        script: &Script,
+        items: &[I],
+        arguments: impl for<'a> Fn(&'a mut Cmd, &I) -> &'a mut Cmd,
+    ) -> io::Result<Vec<Value>> {
+        let command = |name, script, item| {
+            let mut command = cmd(name);
+            arguments(command.arg(script), item);
+            command
+        };
+        let commands = Vec::from_iter(items.iter().map(|it| command("EVALSHA", &*script.digest, it)));
+        let mut replies = self.exchange(&Vec::from_iter(&commands))?;
+        for (item, reply) in items.iter().zip(&mut replies) {
             // This error alone proves that nothing ran.
-            Value::ServerError(error) if error.code() == "NOSCRIPT" => {
-                self.query(arguments(cmd("EVAL").arg(script.source)))
+            if matches!(reply, Value::ServerError(error) if error.code() == "NOSCRIPT") {
+                *reply = self.reply(&command("EVAL", script.source, item))?;
             }
-            reply => convert(reply),
         }
+        Ok(replies)
     }
 }
 

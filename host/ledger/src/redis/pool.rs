@@ -19,9 +19,7 @@ const FORMAT_KEY: &str = "witgate:format";
 const FORMAT: u32 = 1;
 
 pub(super) struct Pool {
-    address: Address,
-    timeout: Duration,
-    state: Mutex<State>,
+    pub(super) address: Address, timeout: Duration, state: Mutex<State>,
     freed: Condvar,
     warned: Once,
 }

@@ -10,7 +10,7 @@ use crate::{Budget, StoreError};
 /// How many expired counters are deleted for each step that opens one.
 const SWEEP_BATCH: usize = 16;
 
-struct Row {
+pub(super) struct Row {
     key: String,
     id: Option<i64>,
     expiry_ms: u64,
@@ -25,22 +25,17 @@ pub(super) fn signed(number: u64) -> i64 {
 }
 
 /// A damaged tally fails its own step, and not the others in the transaction.
+pub(super) fn read(db: &Connection, counter: &Counter) -> Result<Result<(Row, Tally), StoreError>> {
+    let (mut select, key) =
+        (db.prepare_cached("SELECT id, tally FROM counters WHERE key = ?")?, counter.key());
+    let found: Option<(i64, Vec<u8>)> = select.query_row([&key], |r| r.try_into()).optional()?;
+    let (id, bytes) = found.unzip();
+    let tally = unpack(&key, &bytes.unwrap_or_default());
+    Ok(tally.map(|tally| (Row { key, id, expiry_ms: tally.expiry_ms() }, tally)))
+}
+
 fn load(db: &Connection, step: &Step) -> Result<Result<Loaded, StoreError>> {
-    let mut select = db.prepare_cached("SELECT id, tally FROM counters WHERE key = ?")?;
-    let (mut rows, mut tallies) = (Vec::new(), Vec::new());
-    for entry in &step.entries {
-        let key = entry.counter.key();
-        let found: Option<(i64, Vec<u8>)> =
-            select.query_row([&key], |r| r.try_into()).optional()?;
-        let (id, bytes) = found.unzip();
-        let tally = match unpack(&key, &bytes.unwrap_or_default()) {
-            Ok(tally) => tally,
-            Err(error) => return Ok(Err(error)),
-        };
-        rows.push(Row { key, id, expiry_ms: tally.expiry_ms() });
-        tallies.push(tally);
-    }
-    Ok(Ok((rows, tallies)))
+    step.entries.iter().map(|entry| read(db, &entry.counter)).collect()
 }
 
 pub(super) fn apply(
@@ -105,7 +100,7 @@ pub(super) fn refund(db: &Connection, step: &Step) -> Result<Result<(), StoreErr
     Ok(Ok(()))
 }
 
-fn update(db: &Connection, row: &Row, tally: &Tally, max: Option<i64>) -> Result<()> {
+pub(super) fn update(db: &Connection, row: &Row, tally: &Tally, max: Option<i64>) -> Result<()> {
     db.prepare_cached("UPDATE counters SET tally = ?, max = coalesce(?, max) WHERE id = ?")?
         .execute(params![pack(tally), max, row.id])?;
     // Apart, because setting it rewrites a page of the index even when it is unchanged.

@@ -2,6 +2,7 @@
 //!
 //! A commit reaches the write-ahead log before the call goes on, so it survives `kill -9`.
 
+mod batch;
 mod counters;
 mod file;
 mod queue;
@@ -98,15 +99,17 @@ impl SqliteStore {
         let (mut batch, quota) = (Vec::new(), self.options.counter_quota);
         let outcomes = self.transact(&db, deadline, |db| {
             batch = self.queue.take();
-            batch.iter().map(|queued| counters::apply(db, &queued.step, quota)).collect()
+            batch::apply(db, batch.iter().flat_map(|queued| &queued.steps), quota)
         });
-        let outcomes = match outcomes {
-            Ok(outcomes) => outcomes,
+        let mut outcomes = match outcomes {
+            Ok(outcomes) => outcomes.into_iter(),
             Err(error) if batch.is_empty() => return Err(error),
-            Err(error) => vec![Err(error.into()); batch.len()],
+            Err(error) => {
+                vec![Err(error.into()); batch.iter().map(|it| it.steps.len()).sum()].into_iter()
+            }
         };
-        for (queued, outcome) in batch.iter().zip(outcomes) {
-            queued.outcome.get_or_init(|| outcome);
+        for queued in &batch {
+            queued.outcomes.get_or_init(|| outcomes.by_ref().take(queued.steps.len()).collect());
         }
         Ok(())
     }
@@ -114,9 +117,13 @@ impl SqliteStore {
 
 impl Ledger for SqliteStore {
     fn apply(&self, step: &Step) -> Result<Applied, LedgerError> {
+        self.apply_all(&[step]).pop().unwrap_or_else(|| Err(self.file.locked().into()))
+    }
+
+    fn apply_all(&self, steps: &[&Step]) -> Vec<Result<Applied, LedgerError>> {
         let deadline = self.deadline();
-        let outcome = self.queue.submit(step, deadline, || self.commit_queue(deadline));
-        outcome.unwrap_or_else(|| Err(self.file.locked().into()))
+        let outcomes = self.queue.submit(steps, deadline, || self.commit_queue(deadline));
+        outcomes.unwrap_or_else(|| vec![Err(self.file.locked().into()); steps.len()])
     }
 
     fn refund(&self, step: &Step) -> Result<(), LedgerError> {

@@ -23,12 +23,12 @@ struct State {
 }
 
 pub(super) struct Queued {
-    pub(super) step: Step,
-    pub(super) outcome: OnceLock<Outcome>,
+    pub(super) steps: Vec<Step>,
+pub(super) outcomes: OnceLock<Vec<Outcome>>,
 }
 
 impl State {
-    /// False once a committer has taken the step, and alone knows whether it was charged.
+    /// False once a committer has taken the steps, and alone knows whether they were charged.
     fn withdraw(&mut self, mine: &Arc<Queued>) -> bool {
         let place = self.waiting.iter().position(|queued| Arc::ptr_eq(queued, mine));
         place.map(|place| self.waiting.remove(place)).is_some()
@@ -36,20 +36,20 @@ impl State {
 }
 
 impl Queue {
-    /// Queues a step and waits for its outcome, or gives `None` if its turn did not come in time.
+    /// Queues steps and waits for their outcomes, or gives `None` if their turn did not come in time.
     ///
     /// `commit` runs if no other thread is committing. It must give an outcome to every step that
     /// it [takes](Self::take), and may fail only before taking any.
     pub(super) fn submit(
         &self,
-        step: &Step,
+        steps: &[&Step],
         deadline: Instant,
         commit: impl Fn() -> Result<(), StoreError>,
-    ) -> Option<Outcome> {
-        let mine = Arc::new(Queued { step: step.clone(), outcome: OnceLock::new() });
+    ) -> Option<Vec<Outcome>> { let steps = steps.iter().copied().cloned().collect();
+let mine = Arc::new(Queued { steps, outcomes: OnceLock::new() });
         let mut state = self.state.lock();
         state.waiting.push(mine.clone());
-        while mine.outcome.get().is_none() {
+        while mine.outcomes.get().is_none() {
             if !state.committing {
                 state.committing = true;
                 let result = MutexGuard::unlocked(&mut state, &commit);
@@ -57,7 +57,7 @@ impl Queue {
                 self.committed.notify_all();
                 if let Err(error) = result {
                     state.withdraw(&mine);
-                    return Some(Err(error.into()));
+                    return Some(vec![Err(error.into()); mine.steps.len()]);
                 }
             } else if self.committed.wait_until(&mut state, deadline).timed_out() {
                 if state.withdraw(&mine) {
@@ -67,7 +67,7 @@ impl Queue {
             }
         }
         drop(state);
-        Some(mine.outcome.wait().clone())
+        Some(mine.outcomes.wait().clone())
     }
 
     pub(super) fn take(&self) -> Vec<Arc<Queued>> {

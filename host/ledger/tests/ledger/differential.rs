@@ -50,8 +50,8 @@ fn budgets(store: &dyn Store, time_ms: u64) -> Vec<Budget> {
 
 fn replay(store: &dyn Store, options: &Options, events: &[Event]) -> Result<(), TestCaseError> {
     let model = open_with("memory", options).unwrap();
-    let (mut time_ms, mut charged) = (T0, Vec::new());
-    for event in events {
+    let (mut time_ms, mut charged, mut batch) = (T0, Vec::new(), Vec::new());
+    for (index, event) in events.iter().enumerate() {
         time_ms = time_ms.strict_add_signed(event.advance_ms);
         let entries = WINDOWS.iter().zip(&event.entries).filter_map(|(&window, numbers)| {
             let (add, floor, ceiling) = (*numbers)?;
@@ -62,9 +62,14 @@ fn replay(store: &dyn Store, options: &Options, events: &[Event]) -> Result<(), 
         let mut step = Step::new(time_ms, event.grant, entries.collect());
         step.charge = event.kind != 0;
         let expected = model.apply(&step);
-        prop_assert_eq!(&store.apply(&step), &expected);
-        if expected.is_ok_and(|applied| applied.charged) {
-            charged.push(step);
+        if expected.as_ref().is_ok_and(|applied| applied.charged) {
+            charged.push(step.clone());
+        }
+        // Most steps reach the store together with the next.
+        batch.push((step, expected));
+        if event.kind < 4 || index + 1 == events.len() {
+            let (steps, expected): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+            prop_assert_eq!(store.apply_all(&Vec::from_iter(&steps)), expected);
         }
         if event.kind < 3 && !charged.is_empty() {
             let undone = charged.remove(if event.kind == 1 { 0 } else { charged.len() - 1 });
