@@ -38,6 +38,9 @@ pub const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 /// Keeps a compiled document, with its source, under the runtime's limit on a component.
 const MAX_TABLE_BYTES: usize = 32 << 20;
 
+/// How a file from `witgate compile --precompile` starts. Whatever is not WebAssembly comes here.
+const PRECOMPILED: &[u8] = b"\0witgate machine code\0";
+
 /// A document with no faults.
 #[derive(Debug)]
 pub struct Compiled {
@@ -49,6 +52,11 @@ pub struct Compiled {
 
 /// Compiles a JSON or YAML document. The error holds every fault found; `file_name` labels them.
 pub fn compile(source: &[u8], file_name: &str) -> Result<Compiled, Diagnostics> {
+    if source.starts_with(PRECOMPILED) {
+        let title = "this is precompiled machine code, which witgate never runs; \
+            give the document or component that it was made from";
+        return Err(Diagnostics::of_file(file_name, title));
+    }
     if source.len() > MAX_DOCUMENT_BYTES {
         let title = format!("a policy document may be {} MiB at most", MAX_DOCUMENT_BYTES >> 20);
         return Err(Diagnostics::of_file(file_name, &title));

@@ -17,7 +17,8 @@ pub struct Config {
     pub memory_limit: usize,
     /// The bytes that a component may have. Default: 64 MiB.
     pub component_limit: usize,
-    /// Where machine code is kept between runs. It is ignored if another user could write to it.
+    /// Where machine code is kept between runs. It is ignored if another user could write to it,
+    /// and without the feature `cranelift`.
     pub cache_dir: Option<PathBuf>,
     /// Where policies' log lines go, bounded in length and rate. By default they are dropped.
     pub log: Option<LogSink>,

@@ -15,6 +15,9 @@ pub enum LoadError {
     /// The bytes are not a valid component.
     #[error("not a valid WebAssembly component: {0}")]
     Invalid(String),
+    /// A precompiled policy is damaged, or was made for another engine or machine.
+    #[error("the precompiled policy cannot be used: {0}")]
+    Precompiled(String),
     /// The component was built for another interface.
     #[error("the component is not a witgate policy (world witgate:policy/policy@1.0.0): {0}")]
     WrongWorld(String),

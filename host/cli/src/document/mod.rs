@@ -31,6 +31,10 @@ pub enum Command {
         /// Where to write the component
         #[arg(short, long, value_name = "FILE.wasm")]
         output: PathBuf,
+        /// Write machine code instead, from a document or a component, for a Rust program that
+        /// embeds the runtime without Cranelift
+        #[arg(long)]
+        precompile: bool,
     },
 }
 
@@ -41,7 +45,9 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
                 policies.iter().map(|path| tell(check(path, settings.as_deref(), strict)));
             checked.filter(|passed| !passed).count() == 0
         }
-        Command::Compile { policy, output } => tell(compile(&policy, &output)),
+        Command::Compile { policy, output, precompile } => {
+            tell(compile(&policy, &output, precompile))
+        }
     };
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -88,25 +94,29 @@ fn check(path: &Path, settings: Option<&Path>, strict: bool) -> anyhow::Result<S
     }
 }
 
-fn compile(path: &Path, output: &Path) -> anyhow::Result<String> {
+fn compile(path: &Path, output: &Path, precompile: bool) -> anyhow::Result<String> {
     let bytes = read(path)?;
-    if witgate_compiler::is_wasm(&bytes) {
+    let is_wasm = witgate_compiler::is_wasm(&bytes);
+    if is_wasm && !precompile {
         bail!("{} is WebAssembly already; give a JSON or YAML document", path.display());
     }
     if fs::canonicalize(output)
         .is_ok_and(|output| fs::canonicalize(path).is_ok_and(|it| it == output))
     {
-        bail!("{} is the document itself; choose another output", output.display());
+        let what = if is_wasm { "component" } else { "document" };
+        bail!("{} is the {what} itself; choose another output", output.display());
     }
-    let component = document(path, &bytes)?.component();
-    crate::files::replace(output, &component)
+    let component = if is_wasm { bytes } else { document(path, &bytes)?.component() };
+    let digest = witgate_runtime::digest(&component);
+    let (file, what) = if precompile {
+        let code = witgate_runtime::precompile(&component);
+        (code.with_context(|| path.display().to_string())?, " of machine code for")
+    } else {
+        (component, ",")
+    };
+    crate::files::replace(output, &file)
         .with_context(|| format!("cannot write {}", output.display()))?;
-    Ok(format!(
-        "{}: {} bytes, {}",
-        output.display(),
-        component.len(),
-        witgate_runtime::digest(&component)
-    ))
+    Ok(format!("{}: {} bytes{what} {digest}", output.display(), file.len()))
 }
 
 /// Compiles a document and prints its warnings.

@@ -92,3 +92,18 @@ fn a_configuration_is_checked_with_its_policies() {
     let (code, _, err) = witgate(&bad, "check witgate.toml");
     assert!(code == 1 && err.contains("\n2 │ defualt: deny\n"), "{err}");
 }
+
+#[test]
+fn a_precompiled_policy_is_written_from_either_form_and_never_run() {
+    let folder = folder(&[("p.yaml", GOOD)]);
+    let said = witgate(&folder, "compile p.yaml -o p.wasm").1;
+    let digest = said.rsplit(' ').next().unwrap();
+    for source in ["p.yaml", "p.wasm"] {
+        let (code, out, err) = witgate(&folder, &format!("compile --precompile {source} -o code"));
+        assert!(code == 0 && out.ends_with(&format!("machine code for {digest}")), "{out}{err}");
+    }
+    for arguments in ["check code", "eval -p code", "inspect code", "compile code -o again"] {
+        let (code, _, err) = witgate(&folder, arguments);
+        assert!(code == 1 && err.contains("precompiled machine code"), "{arguments}: {err}");
+    }
+}

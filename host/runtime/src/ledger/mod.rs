@@ -2,7 +2,52 @@
 //!
 //! The runtime folds the meters of a call into one [`Step`], with one [`Entry`] for each counter.
 //! A ledger of one's own stores a [`Tally`] for each [`Counter`], and calls [`Step::run`] inside
-//! whatever makes it atomic.
+//! whatever makes it atomic:
+//!
+//! ```
+//! use std::collections::HashMap;
+//! use std::sync::Mutex;
+//!
+//! use witgate_runtime::ledger::{Applied, Ledger, LedgerError, Step, Tally};
+//!
+//! #[derive(Default)]
+//! struct Table(Mutex<HashMap<String, Tally>>);
+//!
+//! impl Table {
+//!     fn update<T>(&self, step: &Step, change: impl FnOnce(&mut [Tally]) -> T) -> Result<T, LedgerError> {
+//!         let mut rows = self.0.lock().map_err(|error| LedgerError::Unavailable(error.to_string()))?;
+//!         let keys = Vec::from_iter(step.entries.iter().map(|entry| entry.counter.key()));
+//!         let mut tallies = Vec::from_iter(keys.iter().map(|key| rows.remove(key).unwrap_or_default()));
+//!         let answer = change(&mut tallies);
+//!         rows.extend(keys.into_iter().zip(tallies).filter(|(_, tally)| tally.expiry_ms() > 0));
+//!         Ok(answer)
+//!     }
+//! }
+//!
+//! impl Ledger for Table {
+//!     fn apply(&self, step: &Step) -> Result<Applied, LedgerError> {
+//!         self.update(step, |tallies| step.run(tallies))
+//!     }
+//!
+//!     fn refund(&self, step: &Step) -> Result<(), LedgerError> {
+//!         self.update(step, |tallies| step.undo(tallies))
+//!     }
+//! }
+//! # use witgate_runtime::{Call, Caller, Chain, Config, Options, Outcome, Runtime};
+//! # let document = b"{version: 1, default: deny, tools: {pay: {rate_limit: 1/day}}}";
+//! # let component = witgate_compiler::compile(document, "")?.component();
+//! # let chain = Chain::new([Runtime::new(Config::default())?.load(&component, Options::default())?])?;
+//! # let (ledger, call) = (Table::default(), Call::new(Caller::new("billing", "agent"), "pay", "{}")?);
+//! # let pay = || chain.judge(call.clone()).settle(&ledger);
+//! # let Outcome::Allowed(first) = pay() else { panic!("the first call is refused") };
+//! # assert!(matches!(pay(), Outcome::Denied(_)));
+//! # first.refund(&ledger)?;
+//! # assert!(matches!(pay(), Outcome::Allowed(_)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! One that runs for long should also drop tallies past their [`Tally::expiry_ms`], and answer
+//! [`LedgerError::Quota`] to a grant that opens too many, since agents can pick counters' names.
 
 mod counter;
 mod memory;

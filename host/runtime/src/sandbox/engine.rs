@@ -1,13 +1,11 @@
-//! The engine, and the clock behind deadlines.
+//! The engine, and its pool of memories.
 
 use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
 
 use wasmtime::{Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
+use super::clock::Clock;
 use crate::{Config, LoadError};
-
-const TICK: Duration = Duration::from_millis(25);
 
 /// How many instances can exist at once.
 pub(super) const SLOTS: u32 = 2048;
@@ -18,37 +16,31 @@ pub(super) const TABLE_LIMIT: usize = 100_000;
 pub(crate) struct Sandbox {
     pub(super) engine: Engine,
     pub(crate) config: Config,
-    /// The time limit, in epochs.
-    pub(super) ticks: u64,
+    pub(super) clock: Clock,
     /// How many instances all policies keep warm.
     pub(super) warm: AtomicUsize,
 }
 
 impl Sandbox {
     pub(crate) fn new(config: Config) -> Result<Self, LoadError> {
-        let mut plain = wasmtime::Config::new();
-        // Replays must decide alike on every processor.
-        plain.epoch_interruption(true).relaxed_simd_deterministic(true);
-        let mut pooled = plain.clone();
+        let mut pooled = settings();
         pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
         // The pool reserves terabytes of addresses, which some machines refuse.
-        let engine = Engine::new(&pooled).or_else(|_| Engine::new(&plain));
+        let engine = Engine::new(&pooled).or_else(|_| Engine::new(&settings()));
         let engine = engine.map_err(|error| LoadError::Engine(format!("{error:#}")))?;
 
-        let weak = engine.weak();
-        let clock = std::thread::Builder::new().name("witgate-deadlines".into()).spawn(move || {
-            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(TICK);
-            }
-        });
-        clock.map_err(|error| LoadError::Engine(error.to_string()))?;
-
-        // One more, because the first tick may be about to come.
-        let ticks = config.time_limit.as_millis().div_ceil(TICK.as_millis()).min(u32::MAX.into())
-            as u64
-            + 1;
-        Ok(Self { engine, config, ticks, warm: AtomicUsize::new(0) })
+        let clock = Clock::start(&engine, config.time_limit);
+        let clock = clock.map_err(|error| LoadError::Engine(error.to_string()))?;
+        Ok(Self { engine, config, clock, warm: AtomicUsize::new(0) })
     }
+}
+
+/// What machine code is compiled under.
+pub(super) fn settings() -> wasmtime::Config {
+    let mut settings = wasmtime::Config::new();
+    // Replays must decide alike on every processor.
+    settings.epoch_interruption(true).relaxed_simd_deterministic(true);
+    settings
 }
 
 fn pool() -> PoolingAllocationConfig {

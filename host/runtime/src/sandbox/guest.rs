@@ -59,7 +59,7 @@ impl Guest {
         let mut instance = match warm {
             Some(mut instance) => {
                 sandbox.warm.fetch_sub(1, Ordering::Relaxed);
-                instance.store.set_epoch_deadline(sandbox.ticks);
+                sandbox.clock.arm(&mut instance.store);
                 instance.store.data_mut().panic = None;
                 instance
             }
@@ -87,7 +87,7 @@ impl Guest {
             Store::new(&sandbox.engine, State::new(self.log.clone(), sandbox.config.memory_limit));
         store.limiter(|state| state);
         // Armed first: a start function is guest code too.
-        store.set_epoch_deadline(sandbox.ticks);
+        sandbox.clock.arm(&mut store);
         let started = self.code.linked.instantiate(&mut store).and_then(|exports| {
             let configured =
                 exports.witgate_policy_judge().call_configure(&mut store, &self.settings)?;

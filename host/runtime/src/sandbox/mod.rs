@@ -1,17 +1,25 @@
 //! Everything that touches wasmtime.
 
+#[cfg(feature = "cranelift")]
 mod cache;
+mod clock;
 mod code;
+#[cfg(feature = "cranelift")]
+mod compile;
 mod engine;
 mod guest;
 mod log;
+mod precompiled;
 mod state;
 mod wasi;
 
 pub(crate) use bindings::exports::witgate::policy::judge as wit;
 pub(crate) use code::Code;
+#[cfg(feature = "cranelift")]
+pub use compile::precompile;
 pub(crate) use engine::Sandbox;
 pub(crate) use guest::Guest;
+pub(crate) use precompiled::Precompiled;
 
 mod bindings {
     wasmtime::component::bindgen!({

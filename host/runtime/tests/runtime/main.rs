@@ -15,5 +15,6 @@ mod cache;
 mod chains;
 mod counting;
 mod loading;
+mod precompiled;
 mod puppet;
 mod sandbox;

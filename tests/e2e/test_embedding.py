@@ -1,0 +1,63 @@
+"""The runtime in a crate of somebody else's, as docs/rust.md shows it."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from support import DEADLINE, ROOT, need, save, witgate
+from support.programs import TARGET
+
+PAGE = (ROOT / "docs/rust.md").read_text().partition("## Without Cranelift")[2]
+PACKAGE = '[package]\nname = "outside"\nedition = "2024"\n\n[profile.dev]\ndebug = false\n\n'
+POLICY = """
+version: 1
+default: deny
+tools:
+  pay:
+    deny_if: [{conditions: [{path: args.amount, op: gt, value: 100}], on_deny: Too much.}]
+    limits: [{counter: payments, window: day, sliding: true, max: 1, on_deny: Too often.}]
+"""
+
+
+def block(language):
+    return re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
+
+
+def run(folder, *command):
+    # git's own client can also fetch from a shallow clone.
+    env = {"CARGO_TARGET_DIR": str(TARGET / "outside"), "CARGO_NET_GIT_FETCH_WITH_CLI": "true"}
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | env,
+        capture_output=True,
+        text=True,
+        timeout=30 * DEADLINE,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_crate_builds_by_git_url_without_cranelift_and_runs_a_precompiled_policy(tmp_path):
+    """cargo fetches the checkout's last commit, so changes that are not committed are not seen."""
+    repository = Path(need(ROOT / ".git")).parent.as_uri()
+    save(tmp_path / "Cargo.toml", PACKAGE + block("toml").replace("REPOSITORY", repository))
+    shutil.copy(ROOT / "Cargo.lock", tmp_path)
+    (tmp_path / "src").mkdir()
+    save(tmp_path / "src/main.rs", block("rust"))
+    save(tmp_path / "policy.yaml", POLICY)
+    witgate(*block("sh").partition("#")[0].split()[1:], cwd=tmp_path)
+
+    cargo = need("cargo")
+    tree = run(tmp_path, cargo, "tree", "--prefix", "none", "--edges", "normal,build")
+    crates = {line.split()[0] for line in tree.splitlines()}
+    assert {name for name in crates if "witgate" in name} == {"witgate-runtime", "witgate-json"}
+    assert "wasmtime" in crates
+    assert not crates & {"cranelift-codegen", "wasmtime-internal-cranelift", "regalloc2", "tokio"}
+
+    calls = ['{"amount":101}', '{"amount":5}', '{"amount":6}']
+    capped, sent, spent = run(tmp_path, cargo, "run", "--quiet", "--", *calls).splitlines()
+    assert capped.startswith("Too much.") and spent.startswith("Too often.")
+    assert sent == 'send {"amount":5}'
