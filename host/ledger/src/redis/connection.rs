@@ -126,7 +126,11 @@ impl Connection {
         script: &Script,
         arguments: impl Fn(&mut Cmd) -> &mut Cmd,
     ) -> io::Result<T> {
-        convert(self.run_each(script, &[()], |command, ()| arguments(command))?.pop().unwrap_or(Value::Nil))
+        convert(
+            self.run_each(script, &[()], |command, ()| arguments(command))?
+                .pop()
+                .unwrap_or(Value::Nil),
+        )
     }
 
     /// Runs a script once for each item, in one round trip. A reply may be an error.
@@ -141,7 +145,8 @@ impl Connection {
             arguments(command.arg(script), item);
             command
         };
-        let commands = Vec::from_iter(items.iter().map(|it| command("EVALSHA", &*script.digest, it)));
+        let commands =
+            Vec::from_iter(items.iter().map(|it| command("EVALSHA", &*script.digest, it)));
         let mut replies = self.exchange(&Vec::from_iter(&commands))?;
         for (item, reply) in items.iter().zip(&mut replies) {
             // This error alone proves that nothing ran.

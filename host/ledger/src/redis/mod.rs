@@ -159,7 +159,8 @@ impl Ledger for RedisStore {
                     Ok(reply) => self.applied(step, reply),
                     Err(error) => {
                         let told = self.pool.address.unavailable(&error);
- ending = Err(error); Err(told.into())
+                        ending = Err(error);
+                        Err(told.into())
                     }
                 });
             }

@@ -19,7 +19,9 @@ const FORMAT_KEY: &str = "witgate:format";
 const FORMAT: u32 = 1;
 
 pub(super) struct Pool {
-    pub(super) address: Address, timeout: Duration, state: Mutex<State>,
+    pub(super) address: Address,
+    timeout: Duration,
+    state: Mutex<State>,
     freed: Condvar,
     warned: Once,
 }

@@ -54,7 +54,10 @@ fn live_tallies<'a>(
             Some(open) => open.tally.clone(),
             None => {
                 let Ok((row, tally)) = counters::read(db, &entry.counter)? else { return Ok(None) };
-                open.insert(&entry.counter, Open { row, tally: tally.clone(), max: None, charged: false });
+                open.insert(
+                    &entry.counter,
+                    Open { row, tally: tally.clone(), max: None, charged: false },
+                );
                 tally
             }
         };

@@ -24,7 +24,7 @@ struct State {
 
 pub(super) struct Queued {
     pub(super) steps: Vec<Step>,
-pub(super) outcomes: OnceLock<Vec<Outcome>>,
+    pub(super) outcomes: OnceLock<Vec<Outcome>>,
 }
 
 impl State {
@@ -45,8 +45,9 @@ impl Queue {
         steps: &[&Step],
         deadline: Instant,
         commit: impl Fn() -> Result<(), StoreError>,
-    ) -> Option<Vec<Outcome>> { let steps = steps.iter().copied().cloned().collect();
-let mine = Arc::new(Queued { steps, outcomes: OnceLock::new() });
+    ) -> Option<Vec<Outcome>> {
+        let steps = steps.iter().copied().cloned().collect();
+        let mine = Arc::new(Queued { steps, outcomes: OnceLock::new() });
         let mut state = self.state.lock();
         state.waiting.push(mine.clone());
         while mine.outcomes.get().is_none() {
