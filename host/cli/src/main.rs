@@ -12,6 +12,7 @@ mod guard;
 mod log;
 mod policies;
 mod replay;
+mod sidecar;
 mod survey;
 mod trial;
 mod users;
@@ -28,6 +29,8 @@ enum Command {
     Run(Box<guard::Run>),
     /// Guard many servers, each at /mcp/NAME, for agents with tokens
     Serve(guard::Serve),
+    /// Judge calls for Envoy, nginx or Traefik
+    Sidecar(Box<sidecar::Sidecar>),
     /// Watch a policy allow, deny, limit and be swapped, on a built-in server
     Demo(demo::Demo),
     /// Judge calls from standard input, a JSON line each
@@ -50,10 +53,12 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let _log = log::start(matches!(command, Command::Run(_) | Command::Serve(_)));
+    let _log =
+        log::start(matches!(command, Command::Run(_) | Command::Serve(_) | Command::Sidecar(_)));
     let outcome = match command {
         Command::Run(command) => command.run(),
         Command::Serve(command) => command.run(),
+        Command::Sidecar(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Replay(command) => command.run(),
