@@ -35,6 +35,8 @@ struct Open {
     confirmed: Instant,
     /// A write failed, and may have left half a line.
     torn: bool,
+    /// The bytes written since the size was last looked at.
+    unmeasured: u64,
 }
 
 /// One line, being built.
@@ -107,7 +109,8 @@ impl Audit {
         let file = append_to(&path).with_context(|| {
             format!("cannot open the audit log {}; name another file, or `off`", path.display())
         })?;
-        let open = Open { path, file, confirmed: Instant::now(), torn: false };
+        let open =
+            Open { path, file, confirmed: Instant::now(), torn: false, unmeasured: u64::MAX / 2 };
         Ok(Self { open: Some(Mutex::new(open)), limits: config.limits, feed })
     }
 
@@ -128,6 +131,12 @@ impl Audit {
         }
         open.file.write_all(text.as_bytes())?;
         open.torn = false;
+        open.unmeasured += text.len() as u64;
+        // Others append too, so the size has to be asked for, but not after every line.
+        if open.unmeasured < self.limits.audit_bytes / 1024 {
+            return Ok(());
+        }
+        open.unmeasured = 0;
         if open.file.stream_position().is_ok_and(|size| size >= self.limits.audit_bytes) {
             // The line is written, and the next one tries again.
             let _ = open.rotate(self.limits.audit_files);

@@ -51,6 +51,8 @@ impl Gateway {
             metrics: Metrics::new(),
             limits: config.limits,
             deferrals: Default::default(),
+            batches: Default::default(),
+            turns: Default::default(),
             overdue: CancellationToken::new(),
             anonymous: config.anonymous,
         };

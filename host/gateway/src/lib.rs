@@ -26,6 +26,7 @@ mod telemetry;
 mod trial;
 mod upstream;
 mod wire;
+mod workers;
 
 pub use approvals::{
     Approval, ApprovalError, Approvals, Choice, HeldBy, WebhookConfig, WebhookFormat,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Handle;
 use tokio::signal::unix::{self, SignalKind};
 use witgate_ledger::Heartbeat;
 
@@ -13,7 +14,7 @@ use crate::gate::aside;
 use crate::gateway::Gateway;
 use crate::http::{self, Role};
 use crate::reload::{Reloader, Signal};
-use crate::{Config, Source, stdio, telemetry};
+use crate::{Config, Source, stdio, telemetry, workers};
 
 /// Runs a gateway until its client, its server or a signal ends it, and gives the exit code.
 ///
@@ -21,7 +22,7 @@ use crate::{Config, Source, stdio, telemetry};
 pub fn run(source: Source) -> anyhow::Result<u8> {
     let single = matches!(source, Source::Flags(_));
     let (reloader, deployment, store) = Reloader::start(source, Config::open_store)?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = workers::event_loop()?;
     // Caught before anything is printed, since a script may signal as soon as it reads a line.
     let caught = runtime.block_on(async { Signals::catch() })?;
     let gateway = Arc::new(Gateway::new(deployment, store, single)?);
@@ -35,7 +36,9 @@ pub fn run(source: Source) -> anyhow::Result<u8> {
 
     runtime.spawn(caught.obey(gateway.clone(), reload));
     runtime.spawn(crate::approvals::watch(gateway.clone()));
-    let code = runtime.block_on(serve(&gateway));
+    // As a task, since waking the future that a runtime blocks on costs a system call.
+    let served = gateway.clone();
+    let code = runtime.block_on(runtime.spawn(async move { serve(&served).await }))?;
     runtime.block_on(crate::approvals::finish(gateway.clone()));
     // Not waited for: a read of standard input cannot be interrupted.
     runtime.shutdown_background();
@@ -80,7 +83,7 @@ async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<u8> {
     tokio::spawn(beat(gateway.clone(), true));
     tokio::spawn(sweep(gateway.clone()));
     tracing::info!("listening on {url}");
-    http::accept(listener, gateway.clone(), Role::Agents).await;
+    http::accept(listener, gateway.clone(), Role::Agents, workers::start()?).await;
     gateway.sessions.close().await;
     Ok(0)
 }
@@ -90,7 +93,7 @@ pub(crate) async fn open_admin(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
     let listener = http::bind(&address).await?;
     tracing::info!("admin on http://{}", listener.local_addr()?);
     crate::console::announce(gateway.clone(), listener.local_addr()?).await;
-    tokio::spawn(http::accept(listener, gateway.clone(), Role::Admin));
+    tokio::spawn(http::accept(listener, gateway.clone(), Role::Admin, vec![Handle::current()]));
     Ok(())
 }
 
@@ -109,6 +112,8 @@ struct Signals {
 
 impl Signals {
     fn catch() -> std::io::Result<Self> {
+        // A file at its size limit then fails the write, and does not end the process.
+        drop(unix::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         Ok(Self {
             hangup: unix::signal(SignalKind::hangup())?,
             terminate: unix::signal(SignalKind::terminate())?,

@@ -12,7 +12,7 @@ mod watch;
 mod webhook;
 
 pub use approval::{Approval, HeldBy};
-pub(crate) use ask::{Standing, Waiver};
+pub(crate) use ask::Standing;
 pub use book::{ApprovalError, Approvals, Choice};
 pub(crate) use waiter::{Holds, Waiter};
 pub(crate) use watch::{finish, watch};

@@ -95,7 +95,7 @@ impl Webhook {
             "a secret to sign with is needed (`secret`, or --webhook-secret-file)"
         );
         Ok(Self {
-            client: remote.client(reqwest::redirect::Policy::none())?,
+            client: remote.client()?,
             url: remote.url.clone(),
             signer: secret.as_deref().map(signer).transpose()?,
             format: config.format,

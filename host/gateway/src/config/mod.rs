@@ -160,7 +160,7 @@ impl Config {
         let endpoint = config.endpoint(&self.base, &mut Files::default())?;
         let remote =
             endpoint.remote().with_context(|| format!("the server {server:?} has no `url`"))?;
-        Ok((oauth, remote.url.to_string(), remote.client(reqwest::redirect::Policy::none())?))
+        Ok((oauth, remote.url.to_string(), remote.client()?))
     }
 }
 

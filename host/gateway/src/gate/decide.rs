@@ -6,8 +6,8 @@ use std::time::Instant;
 use witgate_json::printable;
 use witgate_runtime::{Call, Outcome, Refusal};
 
-use super::{Gate, Guard, Reviewer, Rules, Shared, aside};
-use crate::approvals::{Standing, Waiter, Waiver};
+use super::{Gate, Guard, Reviewer, Rules, aside};
+use crate::approvals::{Standing, Waiter};
 use crate::audit::Line;
 use crate::record::Mark;
 use crate::telemetry::CallSpan;
@@ -17,17 +17,6 @@ use crate::wire::answer::Stop;
 enum Verdict {
     Allowed(Box<witgate_runtime::Cleared>, Mark),
     Stopped(Box<Call>, Stop, Refusal),
-}
-
-/// A settled call on its way back from another thread. If its client left meanwhile, it is refunded.
-struct Unclaimed(Option<(Outcome, Mark)>, Arc<Shared>);
-
-impl Drop for Unclaimed {
-    fn drop(&mut self) {
-        if let Some((Outcome::Allowed(cleared), mark)) = self.0.take() {
-            let _ = self.1.recorder.refund(mark, cleared, &*self.1.store);
-        }
-    }
 }
 
 impl Gate {
@@ -93,7 +82,20 @@ impl Gate {
                 }
                 _ => None,
             };
-            let held = match self.settle(guard, call, waiver).await? {
+            let (grant, quick) = (call.caller().grant(), guard.is_quick(call.args().len()));
+            let Some(turn) = self.shared.turns.ask(quick, grant, call.tool()).await else {
+                let why = "Too many of this caller's calls are waiting for slow policies.";
+                return Some((
+                    stopped(call, Stop::Deny, Refusal::new(Refusal::FAULT, why)),
+                    standing,
+                ));
+            };
+            let chain = guard.chain.clone();
+            let judged = turn.run(move || match waiver {
+                Some(waiver) => waiver.apply(chain.judge(call)),
+                None => chain.judge(call),
+            });
+            let held = match self.shared.settle(judged.await?).await? {
                 (Outcome::Allowed(cleared), mark) => {
                     return Some((Verdict::Allowed(Box::new(cleared), mark), standing));
                 }
@@ -117,24 +119,6 @@ impl Gate {
                 _ => judged,
             };
         }
-    }
-
-    async fn settle(
-        &self,
-        guard: &Guard,
-        call: Call,
-        waiver: Option<Waiver>,
-    ) -> Option<(Outcome, Mark)> {
-        let (chain, shared) = (guard.chain.clone(), self.shared.clone());
-        let judged = aside(guard.is_quick(call.args().len()), move || match waiver {
-            Some(waiver) => waiver.apply(chain.judge(call)),
-            None => chain.judge(call),
-        });
-        let judged = judged.await?;
-        let settled = aside(!judged.is_metered() || !shared.store.blocks(), move || {
-            Unclaimed(Some(shared.recorder.settle(judged, &*shared.store)), shared)
-        });
-        settled.await?.0.take()
     }
 
     /// Records a denial that the gateway made by itself, before any policy was asked.

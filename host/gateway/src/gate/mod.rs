@@ -1,10 +1,13 @@
 //! One server's gate. Every transport brings its calls and replies here.
 
+mod batch;
 mod decide;
 mod review;
 mod rules;
 mod shadow;
+mod turns;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -35,6 +38,8 @@ pub(crate) struct Shared {
     pub(crate) holds: Arc<Holds>,
     pub(crate) shadows: Shadows,
     pub(crate) deferrals: Deferrals,
+    pub(crate) batches: batch::Batches,
+    pub(crate) turns: turns::Turns,
     /// The gateway is stopping, and will wait no longer for servers.
     pub(crate) overdue: CancellationToken,
     /// Every caller is the grant `local`.
@@ -80,6 +85,23 @@ impl Gate {
     }
 }
 
+thread_local! {
+    static IN_PLACE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` on a thread that may block. What it polls stays there, and takes no turns.
+#[allow(dead_code)]
+pub(crate) fn in_place<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IN_PLACE.set(self.0);
+        }
+    }
+    let _restore = Restore(IN_PLACE.replace(true));
+    work()
+}
+
 /// Runs `work` here if it is known to be quick, and otherwise where it cannot stall other calls.
 ///
 /// `None` if it did not finish, which callers treat as a fault.
@@ -87,7 +109,11 @@ pub(crate) async fn aside<T: Send + 'static>(
     quick: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
-    if quick { Some(work()) } else { tokio::task::spawn_blocking(work).await.ok() }
+    if quick || IN_PLACE.get() {
+        Some(work())
+    } else {
+        tokio::task::spawn_blocking(work).await.ok()
+    }
 }
 
 /// The time, in milliseconds since the Unix epoch.

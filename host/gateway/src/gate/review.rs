@@ -7,7 +7,7 @@ use witgate_runtime::{Call, Chain, Cleared, Refusal, Release, Requirement};
 
 use super::rules::is_quick;
 use super::shadow::Ticket;
-use super::{Gate, Guard, Shared, aside, now_ms};
+use super::{Gate, Guard, Shared, now_ms};
 use crate::audit::Line;
 use crate::record::Mark;
 use crate::wire::answer::Stop;
@@ -95,20 +95,22 @@ impl Gate {
             return None;
         }
         let (shared, held) = (self.shared.clone(), reviewer.clone());
-        let quick = is_quick(reviewer.documents, reply.len() + reviewer.parts().1.args().len())
-            && !shared.store.blocks();
-        let release = aside(quick, move || {
+        let call = reviewer.parts().1;
+        let quick =
+            is_quick(reviewer.documents, reply.len() + call.args().len()) && !shared.store.blocks();
+        // The tool has run, so its reply waits for as long as it takes.
+        let turn = self.shared.turns.wait(quick, call.caller().grant(), call.tool()).await;
+        let review = move || {
             let (chain, call) = held.parts();
             if counts {
                 shared.recorder.review(held.mark, (chain, call), &reply, now_ms(), &*shared.store)
             } else {
                 chain.review(call, &reply, now_ms(), &MemoryLedger::new())
             }
-        });
+        };
         let unfinished =
             || Release::Withheld(Refusal::new(Refusal::FAULT, "The reply could not be reviewed."));
-        let (release, call) = (release.await.unwrap_or_else(unfinished), reviewer.parts().1);
-        match release {
+        match async { turn?.run(review).await }.await.unwrap_or_else(unfinished) {
             Release::Unchanged => None,
             Release::Replaced(reply) => {
                 self.shared.audit.note(Line::of_call("reply", call, "replaced", None));

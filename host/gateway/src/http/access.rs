@@ -90,7 +90,8 @@ fn host_of(authority: &str) -> Option<Host> {
     let port = authority
         .rsplit_once(':')
         .filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
-    Host::parse(port.map_or(authority, |(host, _)| host)).ok()
+    let host = port.map_or(authority, |(host, _)| host);
+    host.parse().map(Host::Ipv4).or_else(|_| Host::parse(host)).ok()
 }
 
 fn is_loopback(host: &Host) -> bool {

@@ -6,8 +6,10 @@ use http_body::Body;
 use std::sync::Arc;
 use tokio::sync::mpsc;
 
+use super::body::Mirrors;
 use super::bridged::whole;
-use super::front::{Ask, Visit, not_allowed, outlive};
+use super::errand::outlive;
+use super::front::{Ask, Visit, not_allowed};
 use super::respond::{self, Response};
 use super::{body, held, proxied};
 use crate::relay::{Inbound, Origin, Relay, Shape};
@@ -21,7 +23,7 @@ pub(crate) async fn guard<B: Body<Data = Bytes>>(
 ) -> Response {
     let (head, body) = request.into_parts();
     (visit.headers, visit.in_step) = (head.headers.clone(), next.is_in_step());
-    let ask = match read(&visit, &head.method, body).await {
+    let ask = match read(&visit, &head.method, body, Mirrors::Required).await {
         Ok(ask) => ask,
         Err(response) => return response,
     };
@@ -37,7 +39,9 @@ pub(crate) async fn check<B: Body<Data = Bytes>>(
 ) -> Result<(), Response> {
     let (head, body) = request.into_parts();
     visit.headers = head.headers;
-    let Ask::Post(message) = read(&visit, &head.method, body).await? else { return Ok(()) };
+    let Ask::Post(message) = read(&visit, &head.method, body, Mirrors::Optional).await? else {
+        return Ok(());
+    };
     // No reply comes this way, so a task's owner is unknown here, and no policy reviews its result.
     if message.method().is_some_and(crate::relay::is_about_a_task) {
         return Ok(());
@@ -79,10 +83,11 @@ async fn read<B: Body<Data = Bytes>>(
     visit: &Visit,
     method: &Method,
     body: B,
+    mirrors: Mirrors,
 ) -> Result<Ask, Response> {
     let (headers, limits): (&HeaderMap, _) = (&visit.headers, &visit.gate.shared.limits);
     let ask = match *method {
-        Method::POST => body::read(headers, body, limits).await.map(Ask::Post),
+        Method::POST => body::read(headers, body, limits, mirrors).await.map(Ask::Post),
         Method::GET => body::none(headers, body, limits).await.map(|()| Ask::Get),
         Method::DELETE => body::none(headers, body, limits).await.map(|()| Ask::Delete),
         _ => return Err(not_allowed()),

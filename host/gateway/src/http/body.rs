@@ -11,10 +11,19 @@ use crate::config::seconds;
 use crate::wire::answer::{INVALID_PARAMS, INVALID_REQUEST};
 use crate::wire::{Bounded, Malformed, Message, Sender, VERSION_KEY, mirror};
 
+/// Whether a stateless request must come with the headers that repeat its body.
+#[derive(Clone, Copy)]
+pub(super) enum Mirrors {
+    Required,
+    /// A proxy that only asks for a verdict may not pass them on.
+    Optional,
+}
+
 pub(super) async fn read(
     headers: &HeaderMap,
     body: impl Body<Data = Bytes>,
     limits: &Limits,
+    mirrors: Mirrors,
 ) -> Result<Message, Malformed> {
     let invalid = |kind, why: &str| Malformed::new(INVALID_REQUEST, kind, why);
     let (mut bytes, mut body) = (Bounded::default(), std::pin::pin!(body));
@@ -60,7 +69,16 @@ pub(super) async fn read(
     if headers.get_all(mirror::SESSION).iter().count() > 1 {
         return Err(of_message(invalid("header", "there is more than one `Mcp-Session-Id`")));
     }
-    mirror::check_standard(headers, &message).map_err(of_message)?;
+    let checked = match mirrors {
+        Mirrors::Required => mirror::check_standard(headers, &message),
+        Mirrors::Optional => {
+            let mut all = HeaderMap::new();
+            mirror::set_standard(&mut all, &message);
+            all.extend(headers.clone());
+            mirror::check_standard(&all, &message)
+        }
+    };
+    checked.map_err(of_message)?;
     Ok(message)
 }
 
@@ -101,6 +119,9 @@ fn is_plain_json(headers: &HeaderMap) -> bool {
         value.to_str().unwrap_or_default().to_ascii_lowercase().replace([' ', '\t', '"'], "")
     };
     let is_json = |value: &HeaderValue| {
+        if value == "application/json" {
+            return true;
+        }
         let text = text(value);
         let mut parts = text.split(';');
         parts.next() == Some("application/json")

@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use witgate_auth::{Authenticator, Identity, Rejection, bearer_token};
 use witgate_runtime::{Caller, digest};
 
+use super::errand::outlive;
 use super::respond::{self, Response};
 use super::{body, bridged, cors, proxied};
 
@@ -71,9 +72,10 @@ impl Visit {
     /// Whether the client can be given an event stream before the server has answered.
     pub(super) fn takes_streams(&self) -> bool {
         let values = self.headers.get_all(http::header::ACCEPT).iter();
-        let accept = String::from_iter(values.filter_map(|value| value.to_str().ok()));
-        !self.in_step
-            && (accept.is_empty() || accept.contains("text/event-stream") || accept.contains("*/*"))
+        let mut values =
+            values.filter_map(|value| value.to_str().ok()).filter(|it| !it.is_empty()).peekable();
+        let takes = |value: &str| value.contains("text/event-stream") || value.contains("*/*");
+        !self.in_step && (values.peek().is_none() || values.any(takes))
     }
 
     /// Whether the same request would be let in now.
@@ -181,7 +183,9 @@ async fn route(
     let authenticated = Instant::now();
     let ask = match head.method {
         Method::POST => {
-            body::read(&visit.headers, body, &gateway.shared.limits).await.map(Ask::Post)
+            body::read(&visit.headers, body, &gateway.shared.limits, body::Mirrors::Required)
+                .await
+                .map(Ask::Post)
         }
         Method::GET => Ok(Ask::Get),
         Method::DELETE => Ok(Ask::Delete),
@@ -208,25 +212,12 @@ async fn route(
     outlive(ask.outlives(&visit), serve(visit, ask, deployment, path.into())).await
 }
 
-/// Awaits a response. If it `outlives` its client, dropping this future does not stop it.
-pub(super) async fn outlive(
-    outlives: bool,
-    served: impl Future<Output = Response> + Send + 'static,
-) -> Response {
-    if !outlives {
-        return served.await;
-    }
-    let unfinished =
-        |_| respond::error(StatusCode::INTERNAL_SERVER_ERROR, None, "the call was not finished");
-    tokio::spawn(served).await.unwrap_or_else(unfinished)
-}
-
 async fn serve(visit: Visit, ask: Ask, deployment: Arc<Deployment>, path: String) -> Response {
     let http = visit.gate.upstream.load().streamable().cloned();
     let served = async {
         match http {
             Some(http) => proxied::serve(&visit, &http, ask).await,
-            None => bridged::serve(&visit, ask).await,
+            None => Box::pin(bridged::serve(&visit, ask)).await,
         }
     };
     tokio::select! {

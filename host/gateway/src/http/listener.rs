@@ -11,6 +11,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
@@ -40,18 +41,23 @@ pub(crate) async fn bind(address: &str) -> anyhow::Result<TcpListener> {
 }
 
 /// Serves until the gateway drains, and then waits for the requests under way. The admin address goes on.
-pub(crate) async fn accept(listener: TcpListener, gateway: Arc<Gateway>, role: Role) {
+pub(crate) async fn accept(
+    listener: TcpListener,
+    gateway: Arc<Gateway>,
+    role: Role,
+    workers: Vec<Handle>,
+) {
     let limits = gateway.shared.limits;
     let loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let places = Arc::new(Semaphore::new(limits.connections.min(Semaphore::MAX_PERMITS)));
     let overflow = Arc::new(Semaphore::new(OVERFLOW));
     let connections = TaskTracker::new();
-    loop {
+    for worker in workers.iter().cycle() {
         let socket = tokio::select! {
             accepted = listener.accept() => accepted,
             () = gateway.draining.cancelled(), if role == Role::Agents => break,
         };
-        let Ok((socket, _)) = socket else {
+        let Ok(socket) = socket.and_then(|(socket, _)| socket.into_std()) else {
             // Most likely there are no descriptors left, until some connection ends.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
@@ -60,10 +66,13 @@ pub(crate) async fn accept(listener: TcpListener, gateway: Arc<Gateway>, role: R
         let connection =
             Connection { gateway: gateway.clone(), role, loopback, admitted: place.is_ok() };
         if let Ok(place) = place.or_else(|_| overflow.clone().try_acquire_owned()) {
-            connections.spawn(async move {
-                connection.open(socket).await;
+            let served = async move {
+                if let Ok(socket) = TcpStream::from_std(socket) {
+                    connection.open(socket).await;
+                }
                 drop(place);
-            });
+            };
+            connections.spawn_on(served, worker);
         }
     }
     drop(listener);
@@ -87,6 +96,12 @@ struct Connection {
 impl Connection {
     async fn open(self, socket: TcpStream) {
         let _ = socket.set_nodelay(true);
+        // Ends the connection of a client that has stopped reading.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(
+            &socket,
+            self.gateway.shared.limits.read_seconds.saturating_mul(1000),
+        );
         let tls = self.gateway.deployment().tls.clone().filter(|_| self.role == Role::Agents);
         let Some(tls) = tls else { return self.serve(socket).await };
         if let Ok(Ok(socket)) =
@@ -115,7 +130,8 @@ impl Connection {
         builder
             .timer(TokioTimer::new())
             .header_read_timeout(seconds(limits.read_seconds))
-            .keep_alive(self.admitted);
+            .keep_alive(self.admitted)
+            .writev(false);
         let mut connection =
             std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
         tokio::select! {

@@ -6,6 +6,7 @@ mod admin;
 mod body;
 mod bridged;
 mod cors;
+mod errand;
 mod exchange;
 mod front;
 mod held;

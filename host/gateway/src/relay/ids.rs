@@ -22,6 +22,10 @@ pub(super) enum Key {
 
 impl Key {
     pub(super) fn of(id: &str) -> Self {
+        // Exact as a double, and the usual case.
+        if let Ok(number) = id.parse::<i32>() {
+            return Self::Number(number.into());
+        }
         let text = Value::trusted(id).as_str().unwrap_or(id.into());
         match text.trim().parse::<f64>() {
             Ok(number) if number.is_finite() => Self::Number(number as i64),

@@ -7,7 +7,7 @@ use witgate_runtime::Caller;
 
 use super::Relay;
 use crate::PinState;
-use crate::gate::aside;
+
 use crate::wire::Message;
 
 /// How long a client may keep a list. A swap can change it at any time.
@@ -43,7 +43,9 @@ impl Relay {
 
         let (guard, caller) = (rules.guard(caller.grant()), caller.clone());
         let chain = guard.chain.clone();
-        let shown = aside(guard.is_quick(tools.text().len()), move || {
+        let quick = guard.is_quick(tools.text().len());
+        let turn = self.gate.shared.turns.ask(quick, caller.grant(), "").await;
+        let shown = turn.ok_or("too many lists are waiting for slow policies")?.run(move || {
             let shown = chain.shows(&caller, candidates.iter().map(AsRef::as_ref));
             Vec::from_iter(
                 candidates.iter().zip(shown).filter(|(_, shown)| *shown).map(|(tool, _)| &**tool),

@@ -8,6 +8,11 @@ use anyhow::{Context, anyhow, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::{Host, Url};
 
+pub(super) const AGENT: &str = concat!("witgate/", env!("CARGO_PKG_VERSION"));
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Node and uvicorn close an idle connection after 5 s, and a call is never sent twice.
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
 /// A command or a URL, with what goes with it. It has no `Debug`, since it holds secrets.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Endpoint(pub(super) Kind);
@@ -143,23 +148,32 @@ impl Endpoint {
 }
 
 impl Remote {
-    /// A pooled client for this server.
-    pub(crate) fn client(
-        &self,
-        redirects: reqwest::redirect::Policy,
-    ) -> anyhow::Result<reqwest::Client> {
-        let mut client = reqwest::Client::builder()
-            .user_agent(concat!("witgate/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirects)
-            .connect_timeout(Duration::from_secs(10))
-            // Node and uvicorn close an idle connection after 5 s, and a call is never sent twice.
-            .pool_idle_timeout(Duration::from_secs(4));
-        let loopback = match self.url.host() {
+    /// Whether the server is on plain HTTP, with no proxy on the way and no password in its URL.
+    pub(super) fn is_direct(&self) -> bool {
+        let proxies = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+        let unproxied = || proxies.iter().all(|name| std::env::var_os(name).is_none());
+        self.url.scheme() == "http"
+            && !self.url.authority().contains('@')
+            && self.ca.is_none()
+            && (self.is_loopback() || unproxied())
+    }
+
+    fn is_loopback(&self) -> bool {
+        match self.url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
-        };
-        if loopback {
+        }
+    }
+
+    /// A pooled client for this server, which follows no redirect.
+    pub(crate) fn client(&self) -> anyhow::Result<reqwest::Client> {
+        let mut client = reqwest::Client::builder()
+            .user_agent(AGENT)
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        if self.is_loopback() {
             client = client.no_proxy();
         }
         let certificates =

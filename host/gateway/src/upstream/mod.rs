@@ -2,14 +2,19 @@
 
 mod answer;
 mod child;
+mod client;
+mod direct;
 mod endpoint;
 mod http;
 mod http_link;
 mod legacy;
 mod name;
 mod next;
+mod pool;
 mod probe;
+mod request;
 
+use std::error::Error;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -82,6 +87,12 @@ impl Failure {
         ))
     }
 
+    fn unreachable(error: &(dyn Error + 'static), unsent: bool) -> Self {
+        let cause = std::iter::successors(Some(error), |error| (*error).source()).last();
+        let why = format!("the server cannot be reached: {}", cause.unwrap_or(error));
+        Self { unsent, ..Self::new(why) }
+    }
+
     fn lent() -> Self {
         Self::unsent("an adapter cannot ask the server by itself")
     }
@@ -128,7 +139,7 @@ impl Upstream {
         store: &Arc<dyn Store>,
     ) -> anyhow::Result<Self> {
         let credentials = recipe.1.as_ref().zip(recipe.0.remote()).map(|(oauth, remote)| {
-            let client = remote.client(reqwest::redirect::Policy::none())?;
+            let client = remote.client()?;
             anyhow::Ok(Credentials::new(
                 oauth,
                 &config.base,

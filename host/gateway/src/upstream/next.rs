@@ -9,11 +9,12 @@ use http::header::{
     ACCEPT, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, TRANSFER_ENCODING, UPGRADE,
 };
 use http::request::Parts;
-use http::{HeaderMap, Request, Response};
+use http::{Request, Response};
 use http_body_util::BodyExt;
 
 use super::Failure;
-use super::answer::Chunks;
+use super::answer::{Chunks, Raw};
+use super::request::Request as Outgoing;
 use crate::wire::mirror;
 
 type Sent = BoxFuture<'static, Result<Response<Chunks>, String>>;
@@ -52,13 +53,9 @@ impl Next {
         self.in_step
     }
 
-    /// Sends the client's request with this body, and with `ours` for the headers that MCP defines.
-    pub(super) async fn send(
-        self,
-        mut head: Parts,
-        mut ours: HeaderMap,
-        body: Option<Bytes>,
-    ) -> Result<Response<Chunks>, Failure> {
+    /// Sends the client's request with the body of `request`, and the headers that MCP defines.
+    pub(super) async fn send(self, mut head: Parts, request: Outgoing<'_>) -> Result<Raw, Failure> {
+        let mut ours = request.all_headers();
         let params = Vec::from_iter(head.headers.keys().filter(|it| mirror::is_param(it)).cloned());
         let framing = [CONTENT_LENGTH, CONTENT_ENCODING, TRANSFER_ENCODING, EXPECT, UPGRADE];
         for name in params.into_iter().chain(framing).chain([mirror::SESSION, CONTENT_TYPE]) {
@@ -69,8 +66,12 @@ impl Next {
             ours.remove(ACCEPT);
         }
         head.headers.extend(ours);
-        head.headers.extend(body.as_ref().map(|body| (CONTENT_LENGTH, body.len().into())));
-        let sent = (self.send)(Request::from_parts(head, body.unwrap_or_default())).await;
-        sent.map_err(|why| Failure::new(format!("the server cannot be reached: {why}")))
+        let body = Bytes::copy_from_slice(request.body.as_bytes());
+        head.headers.extend((!body.is_empty()).then(|| (CONTENT_LENGTH, body.len().into())));
+        let sent = (self.send)(Request::from_parts(head, body)).await;
+        let sent =
+            sent.map_err(|why| Failure::new(format!("the server cannot be reached: {why}")))?;
+        let (head, rest) = sent.into_parts();
+        Ok(Raw { status: head.status, headers: head.headers, first: None, rest: Some(rest) })
     }
 }

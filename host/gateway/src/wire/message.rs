@@ -52,11 +52,21 @@ pub(crate) enum Sender {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Message {
     text: String,
-    method: Option<String>,
+    index: Box<Index>,
+}
+
+/// Where a message's parts are in its text.
+#[derive(Clone, Debug, Default)]
+struct Index {
+    method: Option<Cow<'static, str>>,
     id: Option<Range<usize>>,
     params: Option<Range<usize>>,
     result: Option<Range<usize>>,
     error: Option<Range<usize>>,
+    /// Each of [`PARAMS_KEYS`], so that no lookup reads through the arguments again.
+    known: [Option<Range<usize>>; PARAMS_KEYS.len()],
+    version: Option<Range<usize>>,
+    is_2_0: bool,
 }
 
 /// Bytes that are not such a message.
@@ -117,23 +127,40 @@ impl Message {
         Self::index(text).0
     }
 
-    /// Finds the envelope's members, and the known key that some other key resembles.
+    /// Finds the members of the envelope and of `params`, and a known key that another resembles.
     fn index(text: String) -> (Self, Option<&'static str>) {
-        let (mut message, mut resembled) = (Self::default(), None);
-        for (key, value) in Value::trusted(&text).members() {
+        let (mut index, mut resembled) = (Box::<Index>::default(), None);
+        let span = |value: Value<'_>| {
             let start = value.text().as_ptr().addr() - text.as_ptr().addr();
-            let span = Some(start..start + value.text().len());
+            Some(start..start + value.text().len())
+        };
+        let mut params = None;
+        for (key, value) in Value::trusted(&text).members() {
             match &*key {
-                "jsonrpc" => {}
-                "id" => message.id = span,
-                "method" => message.method = Some(value.as_str().unwrap_or_default().into()),
-                "params" => message.params = span,
-                "result" => message.result = span,
-                "error" => message.error = span,
+                "jsonrpc" => index.is_2_0 = value.as_str().is_some_and(|version| version == "2.0"),
+                "id" => index.id = span(value),
+                "method" => {
+                    let method = value.as_str().unwrap_or_default();
+                    let guarded = GUARDED_METHODS.into_iter().find(|known| *known == method);
+                    index.method =
+                        Some(guarded.map_or_else(|| method.into_owned().into(), Cow::Borrowed));
+                }
+                "params" => (index.params, params) = (span(value), Some(value)),
+                "result" => index.result = span(value),
+                "error" => index.error = span(value),
                 other => resembled = resembled.or(lookalike(other, &ENVELOPE_KEYS)),
             }
         }
-        (Self { text, ..message }, resembled)
+        for (key, value) in params.into_iter().flat_map(Value::members) {
+            match PARAMS_KEYS.iter().zip(&mut index.known).find(|(known, _)| **known == key) {
+                Some((_, place)) => *place = span(value),
+                None => resembled = resembled.or(lookalike(&key, &PARAMS_KEYS)),
+            }
+            if key == "_meta" {
+                index.version = value.get(VERSION_KEY).and_then(span);
+            }
+        }
+        (Self { text, index }, resembled)
     }
 
     fn check(&self, sender: Sender, resembled: Option<&'static str>) -> Result<(), Malformed> {
@@ -145,9 +172,7 @@ impl Message {
             }
             _ => return invalid("envelope", "it is not a JSON object"),
         }
-        let in_params =
-            || self.params()?.members().find_map(|(key, _)| lookalike(&key, &PARAMS_KEYS));
-        if let Some(known) = resembled.or_else(in_params) {
+        if let Some(known) = resembled {
             return invalid("ambiguous", &format!("a key differs from `{known}` only in case"));
         }
         let Some(method) = self.method() else {
@@ -157,13 +182,13 @@ impl Message {
                 (_, Some(error)) if error.kind() != Kind::Object => {
                     invalid("envelope", "`error` is not an object")
                 }
-                (None, None) if self.result.is_none() => {
+                (None, None) if self.index.result.is_none() => {
                     invalid("envelope", "it has no `method`, `result` or `error`")
                 }
                 _ => Ok(()),
             };
         };
-        if self.result.is_some() || self.error.is_some() {
+        if self.index.result.is_some() || self.index.error.is_some() {
             return invalid("ambiguous", "it is both a request and a response");
         }
         if method.is_empty() {
@@ -172,11 +197,12 @@ impl Message {
         if sender == Sender::Server {
             return Ok(());
         }
-        if self.root().get("jsonrpc").and_then(Value::as_str).is_none_or(|version| version != "2.0")
-        {
+        if !self.index.is_2_0 {
             return invalid("envelope", r#"`jsonrpc` is not "2.0""#);
         }
-        if self.member(&self.id).is_some_and(|id| !matches!(id.kind(), Kind::String | Kind::Number))
+        if self
+            .member(&self.index.id)
+            .is_some_and(|id| !matches!(id.kind(), Kind::String | Kind::Number))
         {
             return invalid("envelope", "`id` is neither a string nor a number");
         }
@@ -219,38 +245,44 @@ impl Message {
 
     /// `None` for a response.
     pub(crate) fn method(&self) -> Option<&str> {
-        self.method.as_deref()
+        self.index.method.as_deref()
     }
 
     pub(crate) fn id(&self) -> Option<Value<'_>> {
-        self.present(&self.id)
+        self.present(&self.index.id)
     }
 
     pub(crate) fn params(&self) -> Option<Value<'_>> {
-        self.present(&self.params)
+        self.present(&self.index.params)
     }
 
     pub(crate) fn result(&self) -> Option<Value<'_>> {
-        self.present(&self.result)
+        self.present(&self.index.result)
     }
 
     pub(crate) fn error(&self) -> Option<Value<'_>> {
-        self.present(&self.error)
+        self.present(&self.index.error)
     }
 
     /// The id, if this is a request.
     pub(crate) fn request_id(&self) -> Option<Value<'_>> {
-        self.id().filter(|_| self.method.is_some())
+        self.id().filter(|_| self.index.method.is_some())
     }
 
     /// The value under these keys of `params`, unless it is null.
     pub(crate) fn param(&self, path: &[&str]) -> Option<Value<'_>> {
-        self.params()?.at(path).filter(|value| value.kind() != Kind::Null)
+        let (key, rest) = path.split_first()?;
+        let value = match PARAMS_KEYS.iter().zip(&self.index.known).find(|(known, _)| *known == key)
+        {
+            Some((_, span)) => self.member(span),
+            None => self.params()?.get(key),
+        };
+        value?.at(rest).filter(|value| value.kind() != Kind::Null)
     }
 
     /// The protocol version that a request of the stateless era carries.
-    pub(crate) fn version(&self) -> Option<String> {
-        Some(self.param(&["_meta", VERSION_KEY])?.as_str()?.into())
+    pub(crate) fn version(&self) -> Option<Cow<'_, str>> {
+        self.member(&self.index.version)?.as_str()
     }
 
     /// The message with JSON text under these keys, and every other byte as it was.

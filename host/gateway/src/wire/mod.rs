@@ -1,6 +1,7 @@
 //! Bytes to messages and back.
 
 pub(crate) mod answer;
+pub(crate) mod http1;
 mod lines;
 mod message;
 pub(crate) mod mirror;

@@ -1,5 +1,7 @@
 //! The gateway as a stdio server.
 
+mod ends;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,12 +41,13 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     relay.stand(sink.clone());
 
     let (done, gone) = (CancellationToken::new(), stop.child_token());
-    let writer = tokio::spawn(write(messages, done.clone(), gone.clone()));
+    let (input, output, _lease) = ends::open();
+    let writer = tokio::spawn(write(output, messages, done.clone(), gone.clone()));
     let name = gate.name.clone();
     let mut pump =
         tokio::spawn(relay.attach(link, move |why| tracing::error!("server {name}: {why}")));
     let (mut jobs, held) = (InOrder::default(), Held::default());
-    let mut lines = Lines::new(tokio::io::stdin(), gate.shared.limits);
+    let mut lines = Lines::new(input, gate.shared.limits);
     let reading = gone.run_until_cancelled(async {
         while let Some(line) = lines.next().await {
             jobs.run(take(relay.clone(), line, caller.clone(), sink.clone(), held.clone())).await;
@@ -124,11 +127,11 @@ async fn conclude(
 
 /// Writes messages until `done` and none is left, or until the client is `gone`.
 async fn write(
+    mut stdout: ends::Output,
     mut messages: mpsc::Receiver<Message>,
     done: CancellationToken,
     gone: CancellationToken,
 ) {
-    let mut stdout = tokio::io::stdout();
     let mut batch = Vec::new();
     loop {
         tokio::select! {

@@ -1,0 +1,1 @@
+"""What the gateway's benchmarks share: programs on loopback, a policy and a load."""
