@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
 use parking_lot::Mutex;
 use witgate_json::{Value, push_quoted};
 use witgate_runtime::{Call, Refusal, digest};
@@ -45,7 +47,10 @@ pub(crate) struct Line(String);
 impl Line {
     pub(crate) fn new(event: &str) -> Self {
         let mut text = String::with_capacity(640);
-        let _ = write!(text, r#"{{"v":1,"time":"{:.3}","event":"{event}""#, jiff::Timestamp::now());
+        text.push_str(r#"{"v":1,"time":""#);
+        let _ =
+            DateTimePrinter::new().precision(Some(3)).print_timestamp(&Timestamp::now(), &mut text);
+        text.extend([r#"","event":""#, event, "\""]);
         Self(text)
     }
 
@@ -56,27 +61,36 @@ impl Line {
         verdict: &str,
         refusal: Option<&Refusal>,
     ) -> Self {
-        let mut keys = String::new();
-        for (key, _) in Value::trusted(call.args()).members().take(KEY_COUNT_LIMIT) {
-            keys.push_str(if keys.is_empty() { "" } else { "," });
-            push_quoted(&mut keys, clip(&key, KEY_LIMIT));
-        }
-        let policy = refusal.and_then(Refusal::policy);
-        Self::new(event)
+        let mut line = Self::new(event)
             .text("server", call.caller().server())
             .text("grant", call.caller().grant())
             .maybe("session", call.caller().session())
             .text("tool", call.tool())
-            .json("argument_keys", format_args!("[{keys}]"))
-            .text("arguments_digest", &digest(call.args().as_bytes()))
+            .raw("argument_keys", "[");
+        for (index, (key, _)) in
+            Value::trusted(call.args()).members().take(KEY_COUNT_LIMIT).enumerate()
+        {
+            line.0.push_str(if index == 0 { "" } else { "," });
+            push_quoted(&mut line.0, clip(&key, KEY_LIMIT));
+        }
+        line.0.push(']');
+        let policy = refusal.and_then(Refusal::policy);
+        line.text("arguments_digest", &digest(call.args().as_bytes()))
             .text("verdict", verdict)
             .maybe("rule", refusal.map(Refusal::rule))
             .maybe("policy", policy.map(|policy| policy.name()))
             .maybe("policy_digest", policy.map(|policy| policy.digest()))
     }
 
+    #[inline]
+    pub(crate) fn raw(mut self, key: &str, json: &str) -> Self {
+        [",\"", key, "\":", json].into_iter().for_each(|part| self.0.push_str(part));
+        self
+    }
+
+    #[inline]
     pub(crate) fn text(mut self, key: &str, value: &str) -> Self {
-        self.0.extend([",\"", key, "\":"]);
+        self = self.raw(key, "");
         push_quoted(&mut self.0, clip(value, TEXT_LIMIT));
         self
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 /// How long a job may keep its place in the order.
@@ -16,12 +17,21 @@ pub(crate) struct InOrder(JoinSet<()>);
 
 impl InOrder {
     /// Returns when `job` is done, or has been left to finish beside later ones.
-    pub(crate) async fn run(&mut self, job: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn run(
+        &mut self,
+        job: impl Future<Output = ()> + Send + 'static,
+    ) -> impl Future<Output = ()> {
+        self.run_boxed(Box::pin(job))
+    }
+
+    async fn run_boxed(&mut self, mut job: BoxFuture<'static, ()>) {
         while self.0.try_join_next().is_some() {}
         if self.0.len() >= LIMIT {
             self.0.join_next().await;
         }
-        let mut job = Box::pin(job);
+        if futures_util::poll!(&mut job).is_ready() {
+            return;
+        }
         let patience = if self.0.is_empty() { PATIENCE } else { SHORT_PATIENCE };
         if tokio::time::timeout(patience, &mut job).await.is_err() {
             self.0.spawn(job);

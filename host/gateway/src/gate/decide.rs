@@ -50,7 +50,7 @@ impl Gate {
             Verdict::Allowed(cleared, mark) => {
                 let reviewer = Reviewer::new(*cleared, guard, shadow, mark);
                 let Err(error) = logged else { return Ok(reviewer) };
-                self.refund(reviewer).await;
+                Box::pin(self.refund(reviewer)).await;
                 Err((
                     Stop::Deny,
                     Refusal::new("(audit)", format!("The audit log cannot be written: {error}.")),
@@ -109,7 +109,7 @@ impl Gate {
             // An approval that falls short is spent, and the next is shown every rule.
             asked = match standing {
                 Some(_) => Ok(None),
-                None => waiter.ask(&self.shared.holds, held).await.map(Some),
+                None => Box::pin(waiter.ask(&self.shared.holds, held)).await.map(Some),
             };
             call = match asked {
                 Ok(Some(Standing::Pending(_))) => {
@@ -181,7 +181,9 @@ impl Gate {
             line = line.json("rewritten", true);
         }
         let line = standing.into_iter().fold(line, |line, standing| standing.note(line));
-        let line = line.json("policies", &guard.listing).json("latency_us", latency.as_micros());
+        let line = line
+            .raw("policies", &guard.listing)
+            .raw("latency_us", itoa::Buffer::new().format(latency.as_micros() as u64));
         self.shared
             .audit
             .decision(line, refusal)

@@ -33,6 +33,7 @@ pub(super) async fn read(
     let reading = async {
         while allowance > 0
             && !hopeless
+            && !body.is_end_stream()
             && let Some(frame) = body.frame().await.map(|frame| frame.map_err(drop))
         {
             let chunk = frame

@@ -1,8 +1,11 @@
 //! One request to a Streamable HTTP server, from the post to its answer.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytes::Bytes;
+use futures_util::poll;
 use http::{HeaderMap, StatusCode};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -51,9 +54,9 @@ impl Exchange {
         let patience = if standing || endless { seconds(u32::MAX) } else { seconds(limit) };
         let deadline = Instant::now() + patience;
         self.relay.share_alias(&self.server_id);
-        let mut answer = match self.within(deadline, http.post(outbound, headers)).await {
-            Ok(Ok(answer)) => answer,
-            Ok(Err(failure)) => return self.failed(StatusCode::OK, failure).await,
+        let posted = self.within(deadline, pin!(http.post(outbound, headers))).await;
+        let mut answer = match posted.flatten() {
+            Ok(answer) => answer,
             Err(failure) => return self.failed(StatusCode::OK, failure).await,
         };
         let status = status_of(&answer);
@@ -64,11 +67,8 @@ impl Exchange {
         }
         // A failure that no status tells of is a JSON-RPC error in a 200, which keeps the client's session.
         let failing = if status.is_success() { StatusCode::OK } else { status };
-        let response = match self
-            .within(deadline, answer.body.next())
-            .await
-            .map(|next| next.and_then(|(_, message)| message))
-        {
+        let next = self.within(deadline, pin!(answer.body.next())).await;
+        let response = match next.map(|next| next.and_then(|(_, message)| message)) {
             Ok(Some(Ok(message))) => match self.answer(message).await {
                 Some(delivery) => respond::json(status, delivery.message.into_text()),
                 None => self.failed(failing, answer.failure()).await,
@@ -96,9 +96,16 @@ impl Exchange {
     async fn within<T>(
         &self,
         deadline: Instant,
-        work: impl Future<Output = T>,
+        mut work: Pin<&mut impl Future<Output = T>>,
     ) -> Result<T, Failure> {
         let shared = &self.relay.gate.shared;
+        // A server that never pauses must still meet its deadline.
+        if Instant::now() < deadline
+            && !shared.overdue.is_cancelled()
+            && let Poll::Ready(done) = poll!(&mut work)
+        {
+            return Ok(done);
+        }
         let failure = match shared.overdue.run_until_cancelled(timeout_at(deadline, work)).await {
             Some(Ok(done)) => return Ok(done),
             Some(Err(_)) => Failure::timeout(shared.limits.call_seconds),
@@ -133,7 +140,7 @@ impl Exchange {
         let (mut deadline, mut resumable) = (Instant::now() + patience, false);
         while !self.settled {
             let next = tokio::select! {
-                next = self.within(deadline, body.next()) => next,
+                next = async { self.within(deadline, pin!(body.next())).await } => next,
                 // A reply can carry a cost, so it is awaited even if the client has gone, unless
                 // the client can come back for it, which this open stream would prevent.
                 () = events.closed(), if resumable || !self.relay.counts_reply(&self.server_id) => break,

@@ -220,9 +220,11 @@ async fn serve(visit: Visit, ask: Ask, deployment: Arc<Deployment>, path: String
             None => Box::pin(bridged::serve(&visit, ask)).await,
         }
     };
-    tokio::select! {
-        biased;
-        () = visit.cut(false) => reject(&visit.gateway, &deployment, &visit.headers, &path, None),
+    // No one's standing can change where no token is ever asked for.
+    if visit.gate.shared.anonymous {
+        return served.await;
+    }
+    tokio::select! { biased; () = visit.cut(false) => reject(&visit.gateway, &deployment, &visit.headers, &path, None),
         response = served => response,
     }
 }
@@ -253,7 +255,7 @@ async fn authenticate(
         .ok_or(None)?;
     Ok(Some((
         authenticator.clone(),
-        authenticator.authenticate(bearer, server).await.map_err(Some)?,
+        Box::pin(authenticator.authenticate(bearer, server)).await.map_err(Some)?,
     )))
 }
 

@@ -123,7 +123,7 @@ impl Connection {
                     respond::error(StatusCode::SERVICE_UNAVAILABLE, None, &why)
                 }
                 Role::Agents => front::handle(&self.gateway, request, self.loopback).await,
-                Role::Admin => admin::handle(&self.gateway, request, self.loopback).await,
+                Role::Admin => Box::pin(admin::handle(&self.gateway, request, self.loopback)).await,
             })
         });
         let mut builder = http1::Builder::new();
@@ -134,9 +134,9 @@ impl Connection {
             .writev(false);
         let mut connection =
             std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
-        tokio::select! {
-            _ = &mut connection => return,
-            () = self.gateway.draining.cancelled(), if self.role == Role::Agents => {}
+        // A token of its own, since it is looked at whenever the connection wakes.
+        let draining = self.gateway.draining.child_token();
+        tokio::select! { biased; _ = &mut connection => return, () = draining.cancelled(), if self.role == Role::Agents => {}
         }
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

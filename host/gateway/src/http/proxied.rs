@@ -79,10 +79,11 @@ pub(super) async fn serve(visit: &Visit, http: &Arc<HttpUpstream>, ask: Ask) -> 
 
     let message = match ask {
         Ask::Post(message) => message,
-        Ask::Get => return get(visit, http, relay, headers).await,
+        Ask::Get => return Box::pin(get(visit, http, relay, headers)).await,
         Ask::Delete => {
-            let response =
-                bodiless(visit, http.delete(headers)).await.unwrap_or_else(|response| response);
+            let response = Box::pin(bodiless(visit, http.delete(headers)))
+                .await
+                .unwrap_or_else(|response| response);
             let ended = gateway.sessions.find(gate, caller.grant(), caller.session());
             ended
                 .filter(|_| response.status().is_success())
@@ -97,7 +98,7 @@ pub(super) async fn serve(visit: &Visit, http: &Arc<HttpUpstream>, ask: Ask) -> 
         inbound => return conclude(visit, (http, headers), relay, inbound, stateless).await,
     };
     let lent = Some(http).filter(|http| http.is_lent()).cloned();
-    held::respond(visit, |visit, progress| async move {
+    Box::pin(held::respond(visit, |visit, progress| async move {
         let origin = Origin { caller: &caller, sink: None, headers: Some(&visit.headers) };
         let inbound = held::outlast(&visit, hold, (origin, progress), || async { Ok(()) }).await;
         // A reload may have given the server new credentials meanwhile.
@@ -105,7 +106,7 @@ pub(super) async fn serve(visit: &Visit, http: &Arc<HttpUpstream>, ask: Ask) -> 
             return respond::error(StatusCode::BAD_GATEWAY, None, "the server was replaced");
         };
         conclude(&visit, (&http, headers), relay, inbound, stateless).await
-    })
+    }))
     .await
 }
 
@@ -122,7 +123,7 @@ async fn conclude(
             Some(server_id) => {
                 Exchange::new(relay, server_id).run(visit, http, &outbound, headers).await
             }
-            None => bodiless(visit, http.post(&outbound, headers))
+            None => Box::pin(bodiless(visit, http.post(&outbound, headers)))
                 .await
                 .unwrap_or_else(|response| response),
         },

@@ -146,7 +146,7 @@ impl Relay {
             _ => self.expect_reply(&place.key, reviewer, span),
         };
         let Some(cancelled) = cancelled else { return Ok(Inbound::Forward(outbound)) };
-        self.gate.refund(cancelled).await;
+        Box::pin(self.gate.refund(cancelled)).await;
         Ok(Inbound::Nothing)
     }
 
@@ -173,7 +173,7 @@ impl Relay {
         let mirrored = origin.headers.is_some_and(|headers| headers.keys().any(mirror::is_param))
             || to_http && (origin.headers.is_none() || chain.requires(Requirement::Rewrites));
         if mirrored || rules.lock.is_some() || chain.requires(Requirement::Definitions) {
-            return self.definition(call.tool(), rules.recheck, request, origin).await;
+            return Box::pin(self.definition(call.tool(), rules.recheck, request, origin)).await;
         }
         let useful = request.version().is_some() || rules.shadow.requires(Requirement::Definitions);
         Ok(useful.then(|| self.definitions.known(call.tool(), rules.recheck)).flatten())

@@ -31,14 +31,14 @@ impl Relay {
             None => return forward(message),
             Some("tools/call") => return self.call(message, origin).await,
             Some(method) if is_about_a_task(method) => {
-                return self.task_request(message, origin).await;
+                return Box::pin(self.task_request(message, origin)).await;
             }
             Some("tasks/list") => Expect::Tasks,
             Some(method) if !TOOL_METHODS.contains(&method) && self.only_tools() => {
                 return self.not_for_tools(&message, origin);
             }
             Some("notifications/cancelled") if message.id().is_none() => {
-                return self.cancel_anywhere(message).await;
+                return Box::pin(self.cancel_anywhere(message)).await;
             }
             Some(method) if message.id().is_none() => {
                 self.table.lock().initialized |= method == "notifications/initialized";

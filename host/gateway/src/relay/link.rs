@@ -60,11 +60,18 @@ impl Relay {
     /// Hands a message to the link. A request that it does not take is failed.
     pub(crate) async fn send(&self, outbound: Outbound) {
         let (id, link) = (outbound.id(), self.table.lock().link.clone());
+        let outbound = match &link {
+            Some(link) => match link.try_send(outbound) {
+                Ok(()) => return,
+                Err(refused) => refused.into_inner(),
+            },
+            None => outbound,
+        };
         let limit = seconds(self.gate.shared.limits.call_seconds);
         let sending = async {
             self.closed.run_until_cancelled(timeout(limit, link?.send(outbound))).await?.ok()?.ok()
         };
-        if let (None, Some(id)) = (sending.await, id) {
+        if let (None, Some(id)) = (Box::pin(sending).await, id) {
             self.deliver(
                 self.fail(&id, Failure::unsent("the server is not taking messages")).await,
             )

@@ -19,11 +19,11 @@ impl Relay {
     /// Takes a message from the server. What comes back is all that the client may have of it.
     pub(crate) async fn outbound(&self, message: Message) -> Option<Delivery> {
         if message.method().is_some() {
-            return self.notify(message).await;
+            return Box::pin(self.notify(message)).await;
         }
         match message.id().and_then(|id| self.take(id.text())) {
             Some(pending) => self.answer(message, pending).await,
-            None => self.stray(message).await,
+            None => Box::pin(self.stray(message)).await,
         }
     }
 
@@ -34,14 +34,22 @@ impl Relay {
         }
         // A resumed stream can replay an old list under an id that the client has used again.
         let failed = |why| Message::trusted(answer::error(Some(&client_id), INTERNAL_ERROR, why));
-        match expect {
+        // One look settles it for the usual reply.
+        let is_plain = response.result().is_none_or(|result| {
+            !result.members().any(|(key, _)| matches!(&*key, "tools" | "tasks" | "task" | "taskId"))
+        });
+        match &expect {
             Expect::Own(_) => {}
+            Expect::Reply(call) if is_plain && !call.0.wants_reply() => {
+                return Some(Delivery { message: response, sink });
+            }
             _ if matches!(expect, Expect::Tools) || is_list(&response, "tools", "name") => {
-                response =
-                    self.filter_tools(response, &caller, stateless).await.unwrap_or_else(failed);
+                response = Box::pin(self.filter_tools(response, &caller, stateless))
+                    .await
+                    .unwrap_or_else(failed);
             }
             _ if matches!(expect, Expect::Tasks) || is_list(&response, "tasks", "taskId") => {
-                response = self.filter_tasks(response, &caller, stateless).await;
+                response = Box::pin(self.filter_tasks(response, &caller, stateless)).await;
             }
             _ => {}
         }
@@ -50,9 +58,9 @@ impl Relay {
             Expect::Own(asker) => return asker.send(Ok(response)).ok().and(None),
             Expect::Reply(call) => self.reply(response, Arc::new(call.0), stateless).await,
             Expect::DeferredReply(deferred) => {
-                self.deferred_reply(response, &deferred, stateless).await
+                Box::pin(self.deferred_reply(response, &deferred, stateless)).await
             }
-            Expect::Task(task) => self.task_state(response, "result", &task).await,
+            Expect::Task(task) => Box::pin(self.task_state(response, "result", &task)).await,
             Expect::Greeting => self.amend_greeting(response),
             Expect::Listen { .. } if response.root().at(&SUBSCRIPTION).is_some() => {
                 response.with(&SUBSCRIPTION, &client_id)
@@ -68,13 +76,14 @@ impl Relay {
         if result.and_then(tasks::created).is_some() {
             let grant = reviewer.parts().1.caller().grant();
             let call = Deferred::new(String::new(), grant, Some(reviewer.clone()), 0);
-            return self.task_created(response, &call, stateless).await;
+            return Box::pin(self.task_created(response, &call, stateless)).await;
         }
         if !reviewer.wants_reply() {
             return response;
         }
         let is_final = is_final(&response);
-        let reviewed = self.gate.review(reviewer, reply_of(response.root()), is_final).await;
+        let reviewed =
+            Box::pin(self.gate.review(reviewer, reply_of(response.root()), is_final)).await;
         replace(response, reviewed, stateless)
     }
 

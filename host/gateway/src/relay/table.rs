@@ -143,7 +143,7 @@ impl Relay {
 
     /// Ends a request that the server will not answer.
     pub(crate) async fn fail(&self, server_id: &str, failure: Failure) -> Option<Delivery> {
-        self.fail_pending(self.take(server_id)?, failure).await
+        Box::pin(self.fail_pending(self.take(server_id)?, failure)).await
     }
 
     pub(super) async fn fail_pending(

@@ -31,6 +31,13 @@ struct Held {
     stop: CancellationToken,
 }
 
+struct Client {
+    relay: Arc<Relay>,
+    caller: Caller,
+    sink: Sink,
+    held: Held,
+}
+
 /// Serves one client until it or the server ends, and gives the exit code.
 pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::Result<u8> {
     let session = format!("{:.16}", crate::random::token());
@@ -47,10 +54,11 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     let mut pump =
         tokio::spawn(relay.attach(link, move |why| tracing::error!("server {name}: {why}")));
     let (mut jobs, held) = (InOrder::default(), Held::default());
+    let client = Arc::new(Client { relay: relay.clone(), caller, sink, held: held.clone() });
     let mut lines = Lines::new(input, gate.shared.limits);
     let reading = gone.run_until_cancelled(async {
         while let Some(line) = lines.next().await {
-            jobs.run(take(relay.clone(), line, caller.clone(), sink.clone(), held.clone())).await;
+            jobs.run(take(client.clone(), line)).await;
         }
         jobs.finish().await;
     });
@@ -83,12 +91,11 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     Ok(code)
 }
 
-async fn take(relay: Arc<Relay>, line: Bounded, caller: Caller, sink: Sink, held: Held) {
+async fn take(client: Arc<Client>, line: Bounded) {
+    let Client { relay, caller, sink, held } = &*client;
     let inbound = match line.parse(Sender::Client, &relay.gate.shared.limits) {
         Ok(message) => {
-            relay
-                .inbound(message, Origin { caller: &caller, sink: Some(&sink), headers: None })
-                .await
+            relay.inbound(message, Origin { caller, sink: Some(sink), headers: None }).await
         }
         Err(malformed) => {
             relay.gate.report_refused(caller.grant(), &malformed);
@@ -96,24 +103,19 @@ async fn take(relay: Arc<Relay>, line: Bounded, caller: Caller, sink: Sink, held
         }
     };
     if matches!(inbound, Inbound::Held(_)) {
-        let Held { calls, stop } = held;
-        calls.spawn(async move { conclude(&relay, inbound, &caller, &sink, &stop).await });
+        let client = client.clone();
+        held.calls.spawn(async move { conclude(&client, inbound).await });
     } else {
-        conclude(&relay, inbound, &caller, &sink, &held.stop).await;
+        conclude(&client, inbound).await;
     }
 }
 
-async fn conclude(
-    relay: &Relay,
-    mut inbound: Inbound,
-    caller: &Caller,
-    sink: &Sink,
-    stop: &CancellationToken,
-) {
+async fn conclude(client: &Client, mut inbound: Inbound) {
+    let Client { relay, caller, sink, held: Held { stop, .. } } = client;
     while let Inbound::Held(mut hold) = inbound {
         inbound = match hold.wait(sink, stop).await {
             Some(ended) => ended,
-            None => hold.retry(Origin { caller, sink: Some(sink), headers: None }).await,
+            None => Box::pin(hold.retry(Origin { caller, sink: Some(sink), headers: None })).await,
         };
     }
     let answer = match inbound {

@@ -159,6 +159,9 @@ async fn write(mut stdin: ChildStdin, outbox: &mut Receiver<Outbound>, inbox: &S
             }
             return;
         };
+        if written == line.len() {
+            continue;
+        }
         let rest = stdin.write_all(line.get(written..).unwrap_or_default());
         tokio::pin!(rest);
         // A child that reads no more must not keep a closed link alive.
