@@ -11,6 +11,7 @@ mod error;
 mod fetch;
 mod grants;
 mod identity;
+mod lookups;
 mod oauth;
 mod oidc;
 mod secret;

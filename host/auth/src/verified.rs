@@ -16,6 +16,7 @@ use witgate_ledger::{Store, decode_record, now_ms};
 
 use crate::error::blocking;
 use crate::grants::{Grant, GrantState, record_key};
+use crate::lookups::Lookups;
 use crate::secret::digest;
 use crate::{AuthError, Identity, Rejection};
 
@@ -32,6 +33,7 @@ pub(crate) struct Verified {
     tokens: Mutex<HashMap<String, Token>>,
     poller: Mutex<Option<JoinHandle<()>>>,
     failing: AtomicBool,
+    lookups: Lookups,
 }
 
 struct Token {
@@ -59,8 +61,8 @@ impl Standing {
 
 impl Verified {
     pub(crate) fn new(store: Arc<dyn Store>) -> Arc<Self> {
-        let (tokens, poller, failing) = Default::default();
-        Arc::new(Self { store, tokens, poller, failing })
+        let (tokens, poller, failing, lookups) = Default::default();
+        Arc::new(Self { store, tokens, poller, failing, lookups })
     }
 
     pub(crate) async fn verify(
@@ -69,8 +71,8 @@ impl Verified {
         token: &str,
         server: &str,
     ) -> Result<Identity, Rejection> {
-        let (store, key, digest) = (self.store.clone(), record_key(name), digest(token));
-        let record = blocking(move || store.get_record(&key)).await;
+        let (record, digest) =
+            (self.lookups.get(&self.store, record_key(name)).await, digest(token));
         self.note_health(record.as_ref().err());
 
         let mut tokens = self.tokens.lock();

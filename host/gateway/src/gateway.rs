@@ -51,7 +51,7 @@ impl Gateway {
             metrics: Metrics::new(),
             limits: config.limits,
             deferrals: Default::default(),
-            batches: Default::default(),
+            trips: Default::default(),
             turns: Default::default(),
             overdue: CancellationToken::new(),
             anonymous: config.anonymous,

@@ -1,9 +1,9 @@
 //! One server's gate. Every transport brings its calls and replies here.
 
-mod batch;
 mod decide;
 mod review;
 mod rules;
+mod settle;
 mod shadow;
 mod turns;
 
@@ -13,7 +13,8 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use witgate_ledger::Store;
+use witgate_ledger::{Store, Trips};
+use witgate_runtime::Judged;
 
 pub(crate) use review::Reviewer;
 pub(crate) use rules::{Guard, Rules};
@@ -38,7 +39,7 @@ pub(crate) struct Shared {
     pub(crate) holds: Arc<Holds>,
     pub(crate) shadows: Shadows,
     pub(crate) deferrals: Deferrals,
-    pub(crate) batches: batch::Batches,
+    pub(crate) trips: Trips<Judged, settle::Unclaimed>,
     pub(crate) turns: turns::Turns,
     /// The gateway is stopping, and will wait no longer for servers.
     pub(crate) overdue: CancellationToken,

@@ -1,0 +1,46 @@
+//! Brings a judged call to the ledger. Calls that wait for it go together.
+
+use std::sync::Arc;
+
+use witgate_runtime::{Judged, Outcome};
+
+use super::{IN_PLACE, Shared};
+use crate::record::Mark;
+
+/// A settled call on its way back from another thread. If its client left meanwhile, it is refunded.
+pub(crate) struct Unclaimed(Option<(Outcome, Mark)>, Arc<Shared>);
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        let Some((Outcome::Allowed(cleared), mark)) = self.0.take() else { return };
+        let shared = self.1.clone();
+        let refund = move || drop(shared.recorder.refund(mark, cleared, &*shared.store));
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn_blocking(refund)),
+            Err(_) => refund(),
+        }
+    }
+}
+
+impl Shared {
+    /// Settles a call, without holding up the event loop. `None` if that did not finish.
+    pub(super) async fn settle(self: &Arc<Self>, judged: Judged) -> Option<(Outcome, Mark)> {
+        if !judged.is_metered() || !self.store.blocks() || IN_PLACE.get() {
+            return Some(self.recorder.settle(judged, &*self.store));
+        }
+        let shared = self.clone();
+        // A recording notes each step by itself.
+        if self.recorder.is_on() {
+            let call = judged.call();
+            let turn = self.turns.ask(false, call.caller().grant(), call.tool()).await?;
+            let settle =
+                move || Unclaimed(Some(shared.recorder.settle(judged, &*shared.store)), shared);
+            return turn.run(settle).await?.0.take();
+        }
+        let trip = move |calls| {
+            let outcomes = Judged::settle_all(calls, &*shared.store).into_iter();
+            outcomes.map(|it| Unclaimed(Some((it, Mark::default())), shared.clone())).collect()
+        };
+        self.trips.ask(judged, trip).await?.0.take()
+    }
+}
