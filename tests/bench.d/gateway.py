@@ -9,8 +9,8 @@ from functools import partial
 from statistics import median
 from typing import TypeVar
 
-from rig.load import REPLY, Load, call, cpu_us, load
-from rig.programs import BINARY, Bench, Program, document
+from lib.load import REPLY, Load, call, cpu_us, load
+from lib.programs import BINARY, Bench, Program, document
 
 T = TypeVar("T")
 ROUNDS = 5
@@ -51,7 +51,9 @@ def latency(server: Program, nginx: Program, plain: Program) -> None:
     loads = interleaved({name: partial(load, target, 1, 2) for name, target in targets.items()})
     print("1 connection, added by    nginx   witgate")
     for field in ["median_us", "p99_us"]:
-        direct, theirs, ours = (median(getattr(it, field) for it in loads[name]) for name in targets)
+        direct, theirs, ours = (
+            median(getattr(it, field) for it in loads[name]) for name in targets
+        )
         theirs, ours = theirs - direct, ours - direct
         print(f"{field.removesuffix('_us'):22}{theirs:5} µs {ours:6} µs   {ours / theirs:.2f} x")
 
@@ -85,7 +87,9 @@ def main() -> None:
         latency(server, nginx, plain)
         loads = interleaved({"a": lambda: load(plain, 32, 2), "b": lambda: swapping(bench, plain)})
         usual, swapped = (median(it.p99_us for it in each) for each in loads.values())
-        print(f"p99 {usual} µs, and {swapped} µs while the document is saved: {swapped / usual:.2f} x")
+        print(
+            f"p99 {usual} µs, and {swapped} µs while the document is saved: {swapped / usual:.2f} x"
+        )
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from rig.load import REPLY, call
-from rig.programs import BINARY, document
+from lib.load import REPLY, call
+from lib.programs import BINARY, document
 
 ROUNDS = 9
 CALLS = 5000
@@ -45,7 +45,9 @@ def main() -> None:
         ]
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
         processes = [
-            stack.enter_context(subprocess.Popen(it, cwd=folder, stdin=pipe, stdout=pipe, stderr=quiet))
+            stack.enter_context(
+                subprocess.Popen(it, cwd=folder, stdin=pipe, stdout=pipe, stderr=quiet)
+            )
             for it in commands
         ]
         rounds = [[measure(process) for process in processes] for _ in range(ROUNDS)]

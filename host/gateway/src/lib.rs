@@ -4,7 +4,7 @@
 //! frame it, and `reload` keeps what the gate enforces in step with the files on disk.
 //!
 //! This crate is the inside of the `witgate` binary, and its Rust interface is not stable. To embed
-//! policies in another program, use `witgate-runtime`.
+//! policies in another program, use `witgate-tower` or `witgate-runtime`.
 
 pub mod adapter;
 mod approvals;

@@ -74,7 +74,7 @@ class Bench(ExitStack):
         config = self.folder / f"{port}.conf"
         config.write_text(f"""
             daemon off; worker_processes {workers}; pid {self.folder}/{port}.pid; error_log stderr;
-            events {{ worker_connections 1024; }}
+            events {{ worker_connections 8192; }}
             http {{
                 access_log off; keepalive_requests 100000000; client_max_body_size 0; {temporary}
                 {http}

@@ -1,0 +1,39 @@
+"""Clients give a stdio server pipes, socket pairs or files."""
+
+import json
+import os
+import socket
+import subprocess
+
+import pytest
+
+from support import ALLOW_ALL, BINARY, DEADLINE
+
+PING = b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
+
+
+def gateway(lab, stdin, stdout):
+    flags = ["-p", lab.policy(ALLOW_ALL), "--state", "memory", "--audit", "off"]
+    command = [BINARY, "run", *flags, "--", BINARY, "demo", "--server"]
+    return subprocess.Popen(command, stdin=stdin, stdout=stdout)
+
+
+def test_one_socket_serves_as_both_ends_and_is_left_blocking(lab):
+    ours, theirs = socket.socketpair()
+    with ours, theirs, gateway(lab, theirs, theirs) as process:
+        ours.settimeout(DEADLINE)
+        ours.sendall(PING)
+        assert json.loads(ours.makefile().readline())["id"] == 1
+        ours.shutdown(socket.SHUT_WR)
+        assert process.wait(DEADLINE) == 0
+        assert os.get_blocking(theirs.fileno())
+
+
+@pytest.mark.parametrize("piped", ["neither", "input", "output"])
+def test_a_file_serves_as_either_end(lab, piped):
+    (lab.folder / "in").write_bytes(PING)
+    with (lab.folder / "in").open("rb") as source, (lab.folder / "out").open("w+b") as sink:
+        stdin = subprocess.PIPE if piped == "input" else source
+        process = gateway(lab, stdin, subprocess.PIPE if piped == "output" else sink)
+        output, _ = process.communicate(PING if piped == "input" else None, DEADLINE)
+    assert json.loads(output or (lab.folder / "out").read_bytes())["id"] == 1
