@@ -28,6 +28,13 @@ def main() -> None:
         memory = f"{less:5.1f} → {more:5.1f} MB  {growth}"
         print(f"{size:7,} {title:35} {time}  {large.beside(small):4.1f} x  {memory}")
 
+    print("\n16 MiB of tiny array elements, allowed within the default limits:")
+    for rule in ("in", "gt", "regex", "sum", "set"):
+        (figure,) = measure([[ours, "largest", rule]], rounds=2)
+        print(
+            f"  {rule:6} {figure.micros / 1000:6.0f} ms  {figure.peak_mb - floor.peak_mb:4.0f} MB"
+        )
+
 
 if __name__ == "__main__":
     main()

@@ -112,6 +112,7 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
+    #[inline]
     fn peek(&mut self) -> Option<u8> {
         self.at = skip_space(self.text.as_bytes(), self.at);
         self.text.as_bytes().get(self.at).copied()
@@ -185,11 +186,8 @@ impl Checker<'_> {
                 return Err(Fault::Expected("`,` or `}`"));
             }
         }
-        // Sorted, not hashed: the sender picks the keys, and a guest has no random seed.
-        let keys = self.keys.get_mut(first..).unwrap_or_default();
-        keys.sort_unstable_by(|a, b| (a.0.len(), a).cmp(&(b.0.len(), b)));
-        if let Some([_, (_, again)]) = keys.array_windows().find(|[a, b]| a.0 == b.0) {
-            self.at = *again;
+        if let Some(again) = repeated(self.keys.get_mut(first..).unwrap_or_default()) {
+            self.at = again;
             return Err(Fault::RepeatedKey);
         }
         self.keys.truncate(first);
@@ -197,6 +195,7 @@ impl Checker<'_> {
     }
 
     /// Passes a string, and says whether it holds an escape.
+    #[inline(always)]
     fn string(&mut self) -> Result<bool, Fault> {
         let bytes = self.text.as_bytes();
         let mut escaped = false;
@@ -223,4 +222,16 @@ impl Checker<'_> {
             escaped = true;
         }
     }
+}
+
+/// The offset of a key that repeats an earlier one.
+fn repeated(keys: &mut [(Cow<'_, str>, usize)]) -> Option<usize> {
+    if keys.len() <= 8 {
+        let is_repeat = |place, key: &str| keys.iter().take(place).any(|(it, _)| it == key);
+        let again = keys.iter().enumerate().find(|(place, (key, _))| is_repeat(*place, key));
+        return again.map(|(_, (_, offset))| *offset);
+    }
+    // Sorted, not hashed: the sender picks the keys, and a guest has no random seed.
+    keys.sort_unstable_by(|a, b| (a.0.len(), a).cmp(&(b.0.len(), b)));
+    keys.array_windows().find(|[a, b]| a.0 == b.0).map(|[_, (_, offset)]| *offset)
 }

@@ -70,16 +70,35 @@ pub fn canonical(value: Value<'_>) -> String {
 
 /// Whether two values differ only in key order, white space, escapes or the spelling of numbers.
 pub fn same(a: Value<'_>, b: Value<'_>) -> bool {
-    a.text() == b.text() || a.kind() == b.kind() && canonical(a) == canonical(b)
+    match (a.kind(), b.kind()) {
+        _ if a.text() == b.text() => true,
+        (Kind::Object, Kind::Object) => {
+            let (a, b) = (sorted_members(a), sorted_members(b));
+            let same_keys = a.iter().map(|it| &it.0).eq(b.iter().map(|it| &it.0));
+            same_keys && a.iter().zip(&b).all(|(a, b)| same(a.1, b.1))
+        }
+        (Kind::Array, Kind::Array) => {
+            let mut others = b.elements();
+            a.elements().all(|a| others.next().is_some_and(|b| same(a, b)))
+                && others.next().is_none()
+        }
+        (Kind::String, Kind::String) => a.as_str() == b.as_str(),
+        (Kind::Number, Kind::Number) => a.as_number() == b.as_number(),
+        _ => false,
+    }
+}
+
+fn sorted_members(object: Value<'_>) -> Vec<(Cow<'_, str>, Value<'_>)> {
+    let mut members: Vec<_> = object.members().collect();
+    members.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    members
 }
 
 fn push_canonical(out: &mut String, value: Value<'_>) {
     match value.kind() {
         Kind::Object => {
-            let mut members: Vec<_> = value.members().collect();
-            members.sort_unstable_by(|a, b| a.0.cmp(&b.0));
             out.push('{');
-            for (index, (key, value)) in members.into_iter().enumerate() {
+            for (index, (key, value)) in sorted_members(value).into_iter().enumerate() {
                 out.push_str(if index > 0 { "," } else { "" });
                 push_quoted(out, &key);
                 out.push(':');

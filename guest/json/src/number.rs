@@ -8,48 +8,39 @@ pub struct Number<'a> {
     text: &'a str,
     negative: bool,
     /// The significant digits, before and after the point, with no zero at either end.
-    digits: (&'a str, &'a str),
+    digits: (&'a [u8], &'a [u8]),
     /// The value is `0.DIGITS` times ten to this.
     magnitude: i64,
 }
 
 impl<'a> Number<'a> {
     /// Reads text that is exactly one JSON number.
+    #[inline]
     pub fn parse(text: &'a str) -> Option<Self> {
         Self::prefix(text).filter(|number| number.text.len() == text.len())
     }
 
     /// Reads the number with which `text` starts.
+    #[inline]
     pub(crate) fn prefix(text: &'a str) -> Option<Self> {
-        let unsigned = text.strip_prefix('-');
-        let (whole, mut rest) = digits(unsigned.unwrap_or(text))?;
-        if whole.len() > 1 && whole.starts_with('0') {
-            return None;
-        }
-        let mut fraction = "";
-        if let Some(after) = rest.strip_prefix('.') {
+        let unsigned = text.as_bytes().strip_prefix(b"-");
+        let (whole, mut rest) = digits(unsigned.unwrap_or(text.as_bytes()))?;
+        let mut fraction = [].as_slice();
+        if let [b'.', after @ ..] = rest {
             (fraction, rest) = digits(after)?;
         }
         let mut exponent = 0;
-        if let Some(after) = rest.strip_prefix(['e', 'E']) {
-            let written;
-            (written, rest) = digits(after.strip_prefix(['+', '-']).unwrap_or(after))?;
-            // Far past any double, and far from overflow.
-            let size = written
-                .bytes()
-                .fold(0, |size, digit| (size * 10 + i64::from(digit - b'0')).min(1 << 56));
-            exponent = if after.starts_with('-') { -size } else { size };
+        if let [b'e' | b'E', after @ ..] = rest {
+            (exponent, rest) = read_exponent(after)?;
         }
-        let (digits, point) = if whole == "0" {
-            let significant = fraction.trim_start_matches('0');
-            (
-                ("", significant.trim_end_matches('0')),
-                significant.len() as i64 - fraction.len() as i64,
-            )
-        } else {
-            let fraction = fraction.trim_end_matches('0');
-            let kept = if fraction.is_empty() { whole.trim_end_matches('0') } else { whole };
-            ((kept, fraction), whole.len() as i64)
+        let (digits, point) = match (whole, without_last_zeros(fraction)) {
+            ([b'0'], fraction) => {
+                let zeros = fraction.iter().take_while(|digit| **digit == b'0').count();
+                (([].as_slice(), fraction.get(zeros..)?), -(zeros as i64))
+            }
+            ([b'0', ..], _) => return None,
+            (_, []) => ((without_last_zeros(whole), [].as_slice()), whole.len() as i64),
+            digits => (digits, whole.len() as i64),
         };
         let zero = digits.0.is_empty() && digits.1.is_empty();
         Some(Self {
@@ -89,10 +80,15 @@ impl<'a> Number<'a> {
         if self.negative || places > 19 {
             return None;
         }
-        let mut digits = self.digits();
-        let next =
-            |micros: u64, _| micros * 10 + digits.next().map_or(0, |digit| u64::from(digit - b'0'));
-        let micros = (0..places).fold(0, next) + u64::from(digits.next().is_some());
+        let (mut micros, mut places) = (0u64, places);
+        for digit in self.digits() {
+            if places <= 0 {
+                micros += 1;
+                break;
+            }
+            (micros, places) = (micros * 10 + u64::from(digit - b'0'), places - 1);
+        }
+        let micros = micros * 10u64.pow(places.max(0) as u32);
         (micros < 1 << 63).then_some(micros)
     }
 
@@ -110,17 +106,39 @@ impl<'a> Number<'a> {
     }
 
     fn digits(&self) -> impl Iterator<Item = u8> + use<'a> {
-        self.digits.0.bytes().chain(self.digits.1.bytes())
+        self.digits.0.iter().chain(self.digits.1).copied()
     }
 }
 
 /// Splits off one or more leading digits.
-fn digits(text: &str) -> Option<(&str, &str)> {
-    let count = text.bytes().take_while(u8::is_ascii_digit).count();
+#[inline]
+fn digits(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
     text.split_at_checked(count).filter(|_| count > 0)
 }
 
+#[inline]
+fn without_last_zeros(mut digits: &[u8]) -> &[u8] {
+    while let [rest @ .., b'0'] = digits {
+        digits = rest;
+    }
+    digits
+}
+
+/// Splits off what follows an `e`.
+fn read_exponent(text: &[u8]) -> Option<(i64, &[u8])> {
+    let (sign, (written, rest)) = match text {
+        [b'-', unsigned @ ..] => (-1, digits(unsigned)?),
+        [b'+', unsigned @ ..] | unsigned => (1, digits(unsigned)?),
+    };
+    // Far past any double, and far from overflow.
+    let size =
+        written.iter().fold(0, |size, digit| (size * 10 + i64::from(digit - b'0')).min(1 << 56));
+    Some((sign * size, rest))
+}
+
 impl Ord for Number<'_> {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         let sign = |number: &Self| if number.negative { -1 } else { i8::from(!number.is_zero()) };
         sign(self).cmp(&sign(other)).then_with(|| {

@@ -85,7 +85,7 @@ pub fn folds_to_same(a: &str, b: &str) -> bool {
 
 /// `text` on one line, with control, direction and invisible characters spelled as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);

@@ -1,6 +1,7 @@
 //! Finds one's way in checked JSON text without copying it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::Number;
 use crate::scan::{skip_space, string_end, value_end};
@@ -47,6 +48,7 @@ impl<'a> Value<'a> {
     }
 
     /// The value's type.
+    #[inline]
     pub fn kind(self) -> Kind {
         match self.0.as_bytes().first() {
             Some(b'{') => Kind::Object,
@@ -75,7 +77,7 @@ impl<'a> Value<'a> {
 
     /// An object's keys and values, in order. Other types have none.
     pub fn members(self) -> Members<'a> {
-        Members(self.0.strip_prefix('{').unwrap_or_default())
+        Members { text: if self.0.starts_with('{') { self.0 } else { "" }, at: 1 }
     }
 
     /// An array's elements. Other types have none.
@@ -95,12 +97,21 @@ impl<'a> Value<'a> {
 
     /// The member with this key, unless another key could be taken for it.
     pub fn lookup(self, key: &str) -> Lookup<'a> {
-        let mut found = Lookup::Absent;
-        for (name, value) in self.members() {
-            if name == key {
-                found = Lookup::Found(value);
-            } else if folds_to_same(&name, key) {
-                return Lookup::Ambiguous;
+        let (mut members, mut found) = (self.members(), Lookup::Absent);
+        let initial = key.bytes().next().filter(u8::is_ascii);
+        while let Some(member) = members.step() {
+            // Nearly every other key is ruled out by its first letter, unless that is an escape.
+            if let (Some(ours), Some(theirs)) =
+                (initial, self.0.as_bytes().get(member.key.start + 1))
+                && theirs.is_ascii_alphanumeric()
+                && !theirs.eq_ignore_ascii_case(&ours)
+            {
+                continue;
+            }
+            match members.read(member) {
+                Some((name, value)) if name == key => found = Lookup::Found(value),
+                Some((name, _)) if !folds_to_same(&name, key) => {}
+                _ => return Lookup::Ambiguous,
             }
         }
         found
@@ -109,25 +120,42 @@ impl<'a> Value<'a> {
 
 /// The members of an object.
 #[derive(Clone, Debug)]
-pub struct Members<'a>(&'a str);
+pub struct Members<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+/// Where a member is. The key includes its quotes.
+struct Member {
+    key: Range<usize>,
+    escaped: bool,
+    value: Range<usize>,
+}
 
 impl<'a> Members<'a> {
     /// The next member with its key as written, quotes included, so that it can be spliced.
     pub fn next_raw(&mut self) -> Option<(Value<'a>, Value<'a>)> {
-        self.step().map(|(key, _, value)| (Value(key), value))
+        let Member { key, value, .. } = self.step()?;
+        Some((Value(self.text.get(key)?), Value(self.text.get(value)?)))
     }
 
-    #[inline]
-    fn step(&mut self) -> Option<(&'a str, bool, Value<'a>)> {
-        let bytes = self.0.as_bytes();
-        let start = skip_space(bytes, 0);
+    #[inline(always)]
+    fn step(&mut self) -> Option<Member> {
+        let bytes = self.text.as_bytes();
+        let start = skip_space(bytes, self.at);
         bytes.get(start).filter(|byte| **byte == b'"')?;
         let (end, escaped) = string_end(bytes, start);
-        let key = self.0.get(start..end)?;
-        let mut rest = Elements(self.0.get(skip_space(bytes, end) + 1..)?);
-        let value = rest.next()?;
-        self.0 = rest.0;
-        Some((key, escaped, value))
+        let first = skip_space(bytes, skip_space(bytes, end) + 1);
+        let last = value_end(bytes, first);
+        self.at = skip_space(bytes, last) + 1;
+        (first < last).then_some(Member { key: start..end, escaped, value: first..last })
+    }
+
+    #[inline(always)]
+    fn read(&self, Member { key, escaped, value }: Member) -> Option<(Cow<'a, str>, Value<'a>)> {
+        let key = self.text.get(key.start + 1..key.end - 1)?;
+        let key = if escaped { unescape(key) } else { Cow::Borrowed(key) };
+        Some((key, Value(self.text.get(value)?)))
     }
 }
 
@@ -136,9 +164,8 @@ impl<'a> Iterator for Members<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let (key, escaped, value) = self.step()?;
-        let key = key.get(1..key.len() - 1)?;
-        Some((if escaped { unescape(key) } else { Cow::Borrowed(key) }, value))
+        let member = self.step()?;
+        self.read(member)
     }
 }
 
@@ -149,7 +176,7 @@ pub struct Elements<'a>(&'a str);
 impl<'a> Iterator for Elements<'a> {
     type Item = Value<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let bytes = self.0.as_bytes();
         let start = skip_space(bytes, 0);

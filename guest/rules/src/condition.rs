@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use witgate_guest::{Call, Json, Kind, Truth, glob, host_in, within};
 use witgate_json::Number;
 
-use crate::path::{self, Found};
+use crate::path::{self, Found, Repeats};
 use crate::tables::{Condition, Op, Regex, Scalars, Test};
 
 /// How several truths join: those of a list, or of the elements under `[]`.
@@ -54,18 +54,24 @@ impl Facts<'_> {
         self.truth(when, Over::All).is_true()
     }
 
+    /// Inlined, since most conditions are an empty `when` or one test, and calls are dear here.
+    #[inline(always)]
     pub fn truth(&self, condition: &Condition, elements: Over) -> Truth {
-        let (over, list) = match condition {
-            Condition::Test(test) => return self.test(test, elements),
-            Condition::All(list) => (Over::All, list),
-            Condition::Any(list) => (Over::Any, list),
-        };
+        match condition {
+            Condition::Test(test) => self.test(test, elements),
+            Condition::All(list) if list.is_empty() => Truth::True,
+            Condition::All(list) => self.joined(Over::All, list, elements),
+            Condition::Any(list) => self.joined(Over::Any, list, elements),
+        }
+    }
+
+    fn joined(&self, over: Over, list: &[Condition], elements: Over) -> Truth {
         over.of(list.iter().map(|condition| self.truth(condition, elements)))
     }
 
     fn test(&self, test: &Test, elements: Over) -> Truth {
         let mut joined = elements.empty();
-        path::walk(&test.path, self.call, &mut |found| {
+        path::walk(&test.path, self.call, Repeats::MaySkip, &mut |found| {
             let truth = match (found, &test.op) {
                 (Found::Unclear, _) | (Found::Absent, Op::NotIn(_)) => Truth::Unclear,
                 (Found::Absent, Op::Exists(wanted)) => (!wanted).into(),
@@ -94,7 +100,8 @@ impl Facts<'_> {
                 self.regexes.get(*index as usize)?.is_match(value.as_str()?.as_bytes()).into()
             }
             Op::Contains(scalars) if value.kind() == Kind::Array => {
-                let items = value.elements().filter(|item| item.kind() != Kind::Null);
+                let items = path::elements(value, Repeats::MaySkip)
+                    .filter(|item| item.kind() != Kind::Null);
                 Over::Any.of(items.map(|item| is_among(item, scalars)))
             }
             Op::Contains(scalars) => value.as_str()?.contains(scalars.strings.first()?).into(),
@@ -121,7 +128,7 @@ fn is_among(value: Json<'_>, scalars: &Scalars) -> Truth {
     let text = string.as_deref().unwrap_or(value.text());
     // The values of its own type, and whether a server could coerce it to one of the others.
     let (alike, coercible) = match value.kind() {
-        Kind::String => (strings, could_become(text.trim(), scalars)),
+        Kind::String => (strings, could_become(text, scalars)),
         Kind::Number => (numbers, !booleans.is_empty()),
         Kind::Bool => (booleans, !numbers.is_empty()),
         _ => return Truth::Unclear,
@@ -144,7 +151,11 @@ fn spellings<'a>(text: &'a str, numbers: &'a [String]) -> impl Iterator<Item = &
 }
 
 /// Whether a lenient server could read a string as one of the listed numbers or booleans.
-fn could_become(word: &str, Scalars { numbers, booleans, .. }: &Scalars) -> bool {
+fn could_become(text: &str, Scalars { numbers, booleans, .. }: &Scalars) -> bool {
+    if numbers.is_empty() && booleans.is_empty() {
+        return false;
+    }
+    let word = text.trim();
     let numeric = word.starts_with(|it: char| it.is_ascii_digit() || "+-.".contains(it));
     let boolean = || ["true", "false"].iter().any(|it| it.eq_ignore_ascii_case(word));
     (numeric && !numbers.is_empty()) || (!booleans.is_empty() && (numeric || boolean()))

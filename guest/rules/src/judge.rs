@@ -70,8 +70,10 @@ impl Policy for Engine {
 impl Engine {
     /// The tool's own entry, then each pattern that matches it.
     fn entries(&self, tool: &str) -> Vec<&Entry> {
-        let patterns = self.0.patterns.iter().filter(|entry| name_matches(&entry.name, tool));
-        self.named(tool).into_iter().chain(patterns).collect()
+        let mut entries = Vec::with_capacity(4);
+        entries.extend(self.named(tool));
+        entries.extend(self.0.patterns.iter().filter(|entry| name_matches(&entry.name, tool)));
+        entries
     }
 
     fn named(&self, tool: &str) -> Option<&Entry> {
@@ -95,19 +97,23 @@ impl Engine {
         if !self.0.default_allow && !admissions.any(|admission| facts.vouches(admission)) {
             return Decision::deny("(default deny)", "The policy does not allow this tool.");
         }
-        let facts = &facts;
-        let firing = |phase| {
-            let checks = entries.iter().flat_map(|entry| &entry.checks);
-            checks.filter(move |check| check.phase == phase).filter_map(|check| fires(check, facts))
-        };
         for phase in [Phase::Action, Phase::Require, Phase::DenyIf] {
-            if let Some((rule, message)) = firing(phase).next() {
-                return Decision::deny(rule, message);
+            for entry in entries {
+                for check in entry.checks.iter().filter(|check| check.phase == phase) {
+                    if let Some((rule, message)) = fires(check, &facts) {
+                        return Decision::deny(rule, message);
+                    }
+                }
             }
         }
-        let mut holds = firing(Phase::Hold);
-        let first = holds.next().map(|(rule, message)| Decision::hold(rule, message));
-        let mut decision = holds.fold(first.unwrap_or_else(Decision::allow), hold_too);
+        let mut decision = Decision::allow();
+        if self.0.holds {
+            let checks = entries.iter().flat_map(|entry| &entry.checks);
+            let holds = checks.filter(|check| check.phase == Phase::Hold);
+            let mut holds = holds.filter_map(|check| fires(check, &facts));
+            let first = holds.next().map(|(rule, message)| Decision::hold(rule, message));
+            decision = holds.fold(first.unwrap_or(decision), hold_too);
+        }
         for sequence in [true, false] {
             for meter in entries.iter().flat_map(|entry| &entry.meters) {
                 if meter.sequence == sequence && facts.applies(&meter.when) {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use witgate_guest::{Amount, Call, Decision, Kind, Limit, Scope, Window};
 
-use crate::path::{self, Found};
+use crate::path::{self, Found, Repeats};
 use crate::tables::{self, Counter, Increment, Meter, Path};
 
 /// How many counters `per` may name in one call.
@@ -56,7 +56,7 @@ pub fn limit(counter: &Counter, name: &str) -> Limit {
 
 fn sum(path: &Path, call: &Call) -> Option<Amount> {
     let mut total = Amount::ZERO;
-    let counted = path::walk(path, call, &mut |found| {
+    let counted = path::walk(path, call, Repeats::Matter, &mut |found| {
         let Found::Value(value) = found else { return Break(()) };
         let amount = value.as_number().and_then(|number| number.micros()).map(Amount::from_micros);
         let Some(sum) = amount.and_then(|amount| total.checked_add(amount)) else {
@@ -71,7 +71,7 @@ fn sum(path: &Path, call: &Call) -> Option<Amount> {
 /// Each value once, spelled so that `5`, `5.0` and `"5"` are one.
 fn values(path: &Path, call: &Call) -> Option<Vec<String>> {
     let (mut values, mut seen) = (Vec::new(), 0);
-    let scalar = path::walk(path, call, &mut |found| {
+    let scalar = path::walk(path, call, Repeats::Matter, &mut |found| {
         seen += 1;
         let Found::Value(value) = found else { return Break(()) };
         let text = match (value.as_str(), value.as_number()) {

@@ -19,8 +19,15 @@ pub enum Found<'a> {
 /// Is shown each thing that a path leads to, and may stop the walk.
 pub type Visit<'v> = &'v mut dyn FnMut(Found<'_>) -> ControlFlow<()>;
 
+/// Whether a walk must be shown an element that equals an earlier one.
+#[derive(Clone, Copy)]
+pub enum Repeats {
+    Matter,
+    MaySkip,
+}
+
 /// Visits once, or once for each element under `[]`. Says whether the walk reached its end.
-pub fn walk(path: &Path, call: &Call, visit: Visit<'_>) -> bool {
+pub fn walk(path: &Path, call: &Call, repeats: Repeats, visit: Visit<'_>) -> bool {
     let grant;
     let root = match path.root {
         Root::Args => Some(call.args_json()),
@@ -30,20 +37,41 @@ pub fn walk(path: &Path, call: &Call, visit: Visit<'_>) -> bool {
             Some(Json::trusted(&grant))
         }
     };
-    descend(present(root), &path.steps, visit).is_continue()
+    descend(present(root), &path.steps, repeats, visit).is_continue()
 }
 
-fn descend(found: Found<'_>, steps: &[Step], visit: Visit<'_>) -> ControlFlow<()> {
-    let (Found::Value(value), [step, rest @ ..]) = (found, steps) else { return visit(found) };
-    if !matches!(step, Step::Each | Step::EachPresent) || value.kind() != Kind::Array {
-        return descend(child(value, step), rest, visit);
-    }
-    for element in value.elements() {
-        if *step == Step::Each || !lacks(element, rest.first()) {
-            descend(present(Some(element)), rest, visit)?;
+fn descend(
+    mut found: Found<'_>,
+    mut steps: &[Step],
+    repeats: Repeats,
+    visit: Visit<'_>,
+) -> ControlFlow<()> {
+    while let (Found::Value(value), [step, rest @ ..]) = (found, steps) {
+        if matches!(step, Step::Each | Step::EachPresent) && value.kind() == Kind::Array {
+            return elements(value, repeats)
+                .filter(|element| matches!(step, Step::Each) || !lacks(*element, rest.first()))
+                .try_for_each(|element| descend(present(Some(element)), rest, repeats, visit));
         }
+        (found, steps) = (child(value, step), rest);
     }
-    ControlFlow::Continue(())
+    visit(found)
+}
+
+/// An array's elements. Only short ones fit into a call by the million, and they have few
+/// spellings, so in a long array those that were seen lately are skipped if they may be.
+pub fn elements(array: Json<'_>, repeats: Repeats) -> impl Iterator<Item = Json<'_>> {
+    const SLOT_BITS: u32 = 12;
+    let skips = matches!(repeats, Repeats::MaySkip) && array.text().len() > 64 << 10;
+    let mut seen = vec![0; usize::from(skips) << SLOT_BITS];
+    array.elements().filter(move |element| {
+        if !skips || element.text().len() > size_of::<u64>() {
+            return true;
+        }
+        // JSON holds no zero byte, so no two texts give one word, and none gives zero.
+        let word = element.text().bytes().fold(0u64, |word, byte| word << 8 | u64::from(byte));
+        let slot = word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS);
+        seen.get_mut(slot as usize).is_none_or(|last| std::mem::replace(last, word) != word)
+    })
 }
 
 /// Whether `[]?` skips an element, given the step that comes next.

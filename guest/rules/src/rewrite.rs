@@ -1,7 +1,7 @@
 //! Applies `set`, and leaves every other byte of the arguments as it was.
 
 use witgate_guest::{Json, Kind, Lookup};
-use witgate_json::{splice, with_member};
+use witgate_json::push_quoted;
 
 use crate::path::lacks;
 use crate::tables::{Set, Step};
@@ -14,41 +14,66 @@ pub fn apply<'a>(
     let mut changed: Option<String> = None;
     for set in sets {
         let current = changed.as_deref().map_or(args, Json::trusted);
-        changed = Some(put(current, &set.path.steps, &set.json).ok_or(set)?);
+        let room = current.text().len() + set.path.text.len() + set.json.len();
+        let mut out = String::with_capacity(room);
+        put(&mut out, current, &set.path.steps, &set.json).ok_or(set)?;
+        changed = Some(out);
     }
     Ok(changed.filter(|changed| changed != args.text()))
 }
 
-/// `value` with `new` at the end of `steps`, or `None` if the path is unclear.
-fn put(value: Json<'_>, steps: &[Step], new: &str) -> Option<String> {
-    let [step, rest @ ..] = steps else { return Some(new.into()) };
+/// Appends `value` with `new` at the end of `steps`. `None` if the path is unclear.
+fn put(out: &mut String, value: Json<'_>, steps: &[Step], new: &str) -> Option<()> {
+    let [step, rest @ ..] = steps else {
+        out.push_str(new);
+        return Some(());
+    };
     match (step, value.kind()) {
-        (Step::Key(key), Kind::Object | Kind::Null) => {
-            let old = match value.lookup(key) {
-                Lookup::Ambiguous => return None,
-                Lookup::Found(old) if old.kind() != Kind::Null => old,
-                // A missing array has no elements to set.
-                _ if rest.iter().any(is_each) => return Some(value.text().into()),
-                _ => Json::trusted("null"),
-            };
-            Some(with_member(value, key, &put(old, rest, new)?))
-        }
+        (Step::Key(key), Kind::Object | Kind::Null) => match value.lookup(key) {
+            Lookup::Ambiguous => None,
+            Lookup::Found(old) if old.kind() != Kind::Null => put_in(out, value, [old], rest, new),
+            // A missing array has no elements to set.
+            _ if rest.iter().any(is_each) => put_in(out, value, [], rest, new),
+            Lookup::Found(null) => put_in(out, value, [null], rest, new),
+            Lookup::Absent => {
+                let open = value.text().strip_suffix('}').map_or("{", str::trim_ascii_end);
+                out.push_str(open);
+                if open.len() > 1 {
+                    out.push(',');
+                }
+                push_quoted(out, key);
+                out.push(':');
+                put(out, Json::trusted("null"), rest, new).map(|()| out.push('}'))
+            }
+        },
         (Step::Index(index), Kind::Array) => {
-            let old = value.elements().nth(*index as usize)?;
-            splice(value.text(), [(old, put(old, rest, new)?)])
+            put_in(out, value, [value.elements().nth(*index as usize)?], rest, new)
         }
         (Step::Each | Step::EachPresent, Kind::Array) => {
-            let mut clear = true;
-            let chosen = |old: &Json<'_>| *step == Step::Each || !lacks(*old, rest.first());
-            let edits = value.elements().filter(chosen).map_while(|old| {
-                let edited = put(old, rest, new);
-                clear = edited.is_some();
-                Some((old, edited?))
-            });
-            splice(value.text(), edits).filter(|_| clear)
+            let chosen = |old: &Json<'_>| matches!(step, Step::Each) || !lacks(*old, rest.first());
+            put_in(out, value, value.elements().filter(chosen), rest, new)
         }
         _ => None,
     }
+}
+
+/// Appends `whole`, and follows `steps` in each of these values inside it.
+fn put_in<'a>(
+    out: &mut String,
+    whole: Json<'a>,
+    parts: impl IntoIterator<Item = Json<'a>>,
+    steps: &[Step],
+    new: &str,
+) -> Option<()> {
+    let mut left = whole.text();
+    for part in parts {
+        let start = part.text().as_ptr().addr() - left.as_ptr().addr();
+        out.push_str(left.get(..start)?);
+        put(out, part, steps, new)?;
+        left = left.get(start + part.text().len()..)?;
+    }
+    out.push_str(left);
+    Some(())
 }
 
 fn is_each(step: &Step) -> bool {

@@ -38,6 +38,7 @@ mod config;
 mod digest;
 mod error;
 mod judge;
+mod lanes;
 pub mod ledger;
 mod policy;
 mod runtime;

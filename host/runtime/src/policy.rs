@@ -6,6 +6,7 @@ use std::sync::Arc;
 use witgate_json::{Kind, Value, printable};
 
 use crate::error::Fault;
+use crate::lanes::Spread;
 use crate::sandbox::{Code, Guest, wit};
 use crate::{Call, Caller, LoadError, Options};
 
@@ -37,7 +38,7 @@ impl Requirement {
 
 /// A component with its settings, ready to judge. Cheap to clone.
 #[derive(Clone)]
-pub struct Policy(Arc<Loaded>);
+pub struct Policy(Spread<Loaded>);
 
 struct Loaded {
     guest: Guest,
@@ -58,11 +59,10 @@ impl Policy {
         let fallback = options.fallback_name.unwrap_or_else(|| "policy".into());
 
         let mut guest = Guest::new(code, settings, options.name.as_ref().unwrap_or(&fallback));
-        let description =
-            guest.run(|judge, store| judge.call_describe(store)).map_err(|fault| match fault {
-                Fault::Settings(reason) => LoadError::Settings(printable(&reason).into()),
-                fault => LoadError::Start(printable(&fault.to_string()).into()),
-            })?;
+        let (description, instance) = guest.describe().map_err(|fault| match fault {
+            Fault::Settings(reason) => LoadError::Settings(printable(&reason).into()),
+            fault => LoadError::Start(printable(&fault.to_string()).into()),
+        })?;
         let described = witgate_json::parse(&description)
             .map_err(|error| LoadError::Description(error.to_string()))?;
         if described.kind() != Kind::Object {
@@ -83,8 +83,9 @@ impl Policy {
         guest.settle_in(
             &name,
             field(described, "reusable", Kind::Bool)?.and_then(Value::as_bool) == Some(true),
+            instance,
         );
-        Ok(Self(Arc::new(Loaded {
+        Ok(Self(Spread::new(Loaded {
             guest,
             name,
             digest: options.digest.unwrap_or(digest),
@@ -111,6 +112,11 @@ impl Policy {
     /// What it needs of its host. A host that cannot give one of these must not use the policy.
     pub fn requirements(&self) -> &[Requirement] {
         &self.0.requires
+    }
+
+    /// A clone that other threads do not contend for.
+    pub(crate) fn near(&self) -> Self {
+        Self(self.0.near())
     }
 
     pub(crate) fn requires(&self, requirement: Requirement) -> bool {
@@ -157,7 +163,7 @@ impl Policy {
 /// Policies are equal if one is a clone of the other.
 impl PartialEq for Policy {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        std::ptr::eq::<Loaded>(&*self.0, &*other.0)
     }
 }
 

@@ -90,6 +90,11 @@ fn a_key_in_another_case_is_ambiguous() {
         let text = json!({"kiss": 1, key: 2}).to_string();
         assert!(matches!(parse(&text).unwrap().lookup("kiss"), Lookup::Ambiguous), "{key}");
     }
+    for text in [r#"{"\u004biss":1}"#, r#"{"a":{"kiss":1}, "KISS" : 2}"#] {
+        assert!(matches!(parse(text).unwrap().lookup("kiss"), Lookup::Ambiguous), "{text}");
+    }
+    assert!(matches!(parse(r#"{"kiss":1}"#).unwrap().lookup("\u{212a}iss"), Lookup::Ambiguous));
+    assert!(matches!(parse(r#"{"\u006biss":1}"#).unwrap().lookup("kiss"), Lookup::Found(_)));
     assert!(matches!(parse(r#"{"kis":1,"kissé":2}"#).unwrap().lookup("kiss"), Lookup::Absent));
 }
 
@@ -146,6 +151,29 @@ proptest! {
             prop_assert_eq!(&serde_json::from_str::<serde_json::Value>(&canonical(value)).unwrap(), &expected);
             prop_assert_eq!(serde_json::from_str::<String>(&quote(&text)).unwrap(), text);
         }
+    }
+
+    #[test]
+    fn values_are_the_same_when_their_canonical_forms_are(
+        value in any_json(), place: prop::sample::Index, change in r#"(0|\.0|e0|a|,1|"a":1,| )?"#
+    ) {
+        let text = format!("{value:#}");
+        let mut characters: Vec<String> = text.chars().map(Into::into).collect();
+        *place.get_mut(&mut characters) += &change;
+        let (changed, sorted) = (characters.concat(), canonical(parse(&text).unwrap()));
+        if let Ok(changed) = parse(&changed) {
+            let (original, expected) = (Value::trusted(&sorted), canonical(changed) == sorted);
+            prop_assert_eq!([same(original, changed), same(changed, original)], [expected; 2]);
+        }
+    }
+
+    #[test]
+    fn numbers_agree_with_whole_arithmetic(a in -20_000i64..20_000, b in -20_000i64..20_000, shift in 0u32..9) {
+        let spell = |n: i64| format!("{}{}.{:03}0e{}", if n < 0 { "-" } else { "" }, n.abs() / 1000, n.abs() % 1000, i64::from(shift) - 5);
+        let (x, y) = (spell(a), spell(b));
+        let (x, y) = (Number::parse(&x).unwrap(), Number::parse(&y).unwrap());
+        prop_assert_eq!(x.cmp(&y), a.cmp(&b));
+        prop_assert_eq!(x.micros(), u64::try_from(a).ok().map(|a| (a * 10u64.pow(shift)).div_ceil(100)));
     }
 
     #[test]

@@ -106,7 +106,8 @@ impl<'a> Reader<'a> {
         item: impl Fn(&mut Self) -> Result<T, Broken>,
     ) -> Result<Vec<T>, Broken> {
         self.at += 1;
-        let mut items = Vec::new();
+        // Most lists and maps hold one item, and a large document has many.
+        let mut items = Vec::with_capacity(1);
         while !self.eat(close)? {
             items.push(item(self)?);
             if !self.eat(',')? && self.peek()? != Some(close) {

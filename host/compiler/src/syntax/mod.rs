@@ -80,6 +80,9 @@ pub(crate) fn parse(source: &str, file_name: &str, report: &mut Report) -> Optio
 fn drop_repeats(node: &mut Node, report: &mut Report) {
     match &mut node.value {
         Value::List(items) => items.iter_mut().for_each(|item| drop_repeats(item, report)),
+        Value::Map(members) if are_few_and_distinct(members) => {
+            members.iter_mut().for_each(|member| drop_repeats(&mut member.node, report))
+        }
         Value::Map(members) => {
             let mut seen = HashSet::new();
             let fresh: Vec<_> = members.iter().map(|member| seen.insert(&member.key)).collect();
@@ -99,6 +102,13 @@ fn drop_repeats(node: &mut Node, report: &mut Report) {
         }
         _ => {}
     }
+}
+
+/// Most maps are, and need no hashing.
+fn are_few_and_distinct(members: &[Member]) -> bool {
+    let is_new =
+        |(place, it): (usize, &Member)| members.iter().take(place).all(|m| m.key != it.key);
+    members.len() <= 8 && members.iter().enumerate().all(is_new)
 }
 
 impl Node {

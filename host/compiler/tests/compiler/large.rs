@@ -47,6 +47,34 @@ fn a_million_elements_are_each_tested_summed_and_rewritten() {
 }
 
 #[test]
+fn the_largest_array_of_the_smallest_elements_is_tested_to_its_end_and_counted_whole() {
+    let gate = Gate::new(tools(
+        "t: {require: [{conditions: [{path: 'args.a[]', op: in, value: [0, 1]}]}], \
+         limits: [{counter: n, window: day, max: 4000000, increment_from: 'args.a[]'}]}",
+    ));
+    let ending = |last| format!(r#"{{"a":[{}{last}]}}"#, "0,1,".repeat(SIZE / 4 - 20));
+    assert_eq!(gate.rule("t", &ending("10")), "/tools/t/require/args.a[]-in");
+    assert_eq!(gate.rule("t", &ending("0")), "/tools/t/limits/n");
+}
+
+#[test]
+fn no_element_of_a_long_array_is_taken_for_an_earlier_one() {
+    // More short values than the engine remembers, and some that start or end alike.
+    let others = String::from_iter((0..30_000).map(|n| format!("{n},{n},")));
+    for (rule, value, near) in [
+        ("path: 'args.a[]', op: eq", "30000", "3000,300000"),
+        ("path: 'args.a[]', op: eq", "112345678", "212345678,12345678,112345679"),
+        ("path: args.a, op: contains", "77777777", "7777777,777777777"),
+    ] {
+        let gate = Gate::new(tools(&format!(
+            "t: {{deny_if: [{{conditions: [{{{rule}, value: {value}}}]}}]}}"
+        )));
+        assert_eq!(gate.verdict("t", &format!(r#"{{"a":[{others}{near}]}}"#)), "allow");
+        assert_eq!(gate.verdict("t", &format!(r#"{{"a":[{others}{near},{value}]}}"#)), "deny");
+    }
+}
+
+#[test]
 fn a_number_of_millions_of_digits_compares_exactly() {
     let args = format!(r#"{{"x":1.{}1}}"#, "0".repeat(4 << 20));
     assert_eq!(requires("path: args.x, op: gt, value: 1").verdict("t", &args), "allow");

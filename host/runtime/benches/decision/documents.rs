@@ -16,8 +16,8 @@ pub fn load(runtime: &Runtime, document: &str) -> Chain {
 }
 
 pub fn listing(tools: impl IntoIterator<Item = Value>) -> String {
-    let named = tools.into_iter().enumerate().map(|(tool, rules)| (format!("tool_{tool}"), rules));
-    json!({"version": "1", "default": "deny", "tools": Value::from_iter(named)}).to_string()
+    let named = tools.into_iter().enumerate().map(|(n, rules)| format!(r#""tool_{n}":{rules}"#));
+    format!(r#"{{"version":"1","default":"deny","tools":{{{}}}}}"#, Vec::from_iter(named).join(","))
 }
 
 /// Two conditions for each tool.

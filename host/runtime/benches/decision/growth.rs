@@ -92,3 +92,23 @@ pub fn counters(count: usize) {
     };
     serve(|| time(&[case(String::new(), true)], fill));
 }
+
+/// The largest call, of the smallest elements, under the default limits and one kind of rule.
+pub fn largest(kind: &str) {
+    let test =
+        |op, value: Value| json!({"conditions": [{"path": "args.a[]", "op": op, "value": value}]});
+    let sum = json!({"counter": "n", "window": "day", "max": 1e12, "increment_from": "args.a[]"});
+    let (rules, element): (Value, fn(usize) -> String) = match kind {
+        "in" => (json!({"require": [test("in", (0..10).collect())]}), |n| format!("{}", n % 10)),
+        "gt" => (json!({"deny_if": [above("args.a[]", 999)]}), |n| format!("{}", 100 + n % 900)),
+        "regex" => {
+            (json!({"require": [test("regex", json!(r"^\d$"))]}), |n| format!(r#""{}""#, n % 10))
+        }
+        "sum" => (json!({"limits": [sum]}), |n| format!("{}", n % 10)),
+        "set" => (json!({"set": {"args.a[].m": 1}}), |_| "{}".into()),
+        _ => panic!("no rule is named {kind:?}"),
+    };
+    let run = String::from_iter((0..900).map(|n| element(n) + ","));
+    let elements = run.repeat(((16 << 20) - 200) / run.len());
+    judge(rules, &[case(format!(r#"{{"a":[{elements}{}]}}"#, element(0)), true)]);
+}

@@ -36,6 +36,7 @@ fn main() {
         "load" => growth::load(size()),
         "meters" => growth::meters(size()),
         "counters" => growth::counters(size()),
+        "largest" => growth::largest(argument),
         _ => panic!("no row is named {row:?}"),
     }
 }

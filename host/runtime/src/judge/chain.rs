@@ -10,20 +10,21 @@ use super::settle::Findings;
 use super::{Judged, Refusal};
 use crate::call::{check_object, parser};
 use crate::error::Fault;
+use crate::lanes::Spread;
 use crate::sandbox::wit;
 use crate::{Call, Caller, LoadError, Policy, Requirement};
 
 /// Policies that all judge each call. An empty chain denies everything. Cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
-    policies: Arc<[Policy]>,
+    policies: Spread<Vec<Policy>>,
     pub(super) shadow: bool,
 }
 
 impl Chain {
     /// Chains policies in order. Their names must differ.
     pub fn new(policies: impl IntoIterator<Item = Policy>) -> Result<Self, LoadError> {
-        let policies: Arc<[Policy]> = policies.into_iter().collect();
+        let policies = Spread::new(Vec::from_iter(policies));
         let mut names = std::collections::HashSet::new();
         match policies.iter().find(|policy| !names.insert(policy.name())) {
             Some(policy) => Err(LoadError::SameName(policy.name().into())),
@@ -49,7 +50,7 @@ impl Chain {
     /// Asks every policy about a call. This blocks for as long as they run, and touches no ledger.
     pub fn judge(&self, mut call: Call) -> Judged {
         let findings = self.ask(&mut call);
-        Judged { chain: self.clone(), call, findings }
+        Judged { chain: self.near(), call, findings }
     }
 
     /// Whether `tools/list` shows each of these definitions to this caller.
@@ -76,6 +77,11 @@ impl Chain {
             })
         };
         definitions.into_iter().map(shows).collect()
+    }
+
+    /// A clone that other threads do not contend for.
+    fn near(&self) -> Self {
+        Self { policies: self.policies.near(), shadow: self.shadow }
     }
 
     fn ask(&self, call: &mut Call) -> Result<Findings, Refusal> {
@@ -154,7 +160,7 @@ impl LiveChain {
 
     /// The chain in force now.
     pub fn current(&self) -> Chain {
-        Chain::clone(&self.0.load())
+        self.0.load().near()
     }
 
     /// Puts `chain` in force for every later call.

@@ -1,5 +1,7 @@
 //! Turns a policy's meters and charges into the entries of one step.
 
+use std::collections::HashMap;
+
 use super::settle::Findings;
 use super::{Chain, Refusal};
 use crate::error::Fault;
@@ -56,7 +58,7 @@ impl Meter {
             };
             findings.meters.push(Self {
                 add: charge.add,
-                entry: enter(&mut findings.entries, chain, policy, call, &charge)?,
+                entry: findings.entries.enter(chain, policy, call, &charge)?,
                 at_least: amount(at_least.unwrap_or(0))?,
                 at_most: at_most.map(amount).transpose()?,
                 holds,
@@ -95,24 +97,39 @@ impl Meter {
     }
 }
 
-/// Adds a charge to `entries` and gives its place. A counter named twice takes the larger amount.
-pub(super) fn enter(
-    entries: &mut Vec<Entry>,
-    chain: &Chain,
-    policy: &Policy,
-    call: &Call,
-    charge: &wit::Charge,
-) -> Result<usize, Fault> {
-    let add = amount(charge.add)?;
-    let counter = counter(chain, policy, call, charge)?;
-    if let Some((place, entry)) =
-        entries.iter_mut().enumerate().find(|(_, entry)| entry.counter == counter)
-    {
-        entry.add = entry.add.max(add);
-        return Ok(place);
+/// The entries of a step, one for each counter.
+#[derive(Debug, Default)]
+pub(super) struct Entries {
+    pub(super) list: Vec<Entry>,
+    /// The places of all but the first few, which are quicker to look through.
+    places: Option<HashMap<Counter, usize>>,
+}
+
+impl Entries {
+    const FEW: usize = 8;
+
+    /// Adds a charge and gives its place. A counter named twice takes the larger amount.
+    pub(super) fn enter(
+        &mut self,
+        chain: &Chain,
+        policy: &Policy,
+        call: &Call,
+        charge: &wit::Charge,
+    ) -> Result<usize, Fault> {
+        let add = amount(charge.add)?;
+        let counter = counter(chain, policy, call, charge)?;
+        let next = self.list.len();
+        let place = match self.list.iter().take(Self::FEW).position(|it| it.counter == counter) {
+            Some(place) => place,
+            None if next < Self::FEW => next,
+            None => *self.places.get_or_insert_default().entry(counter.clone()).or_insert(next),
+        };
+        match self.list.get_mut(place) {
+            Some(entry) => entry.add = entry.add.max(add),
+            None => self.list.push(Entry::new(counter, add)),
+        }
+        Ok(place)
     }
-    entries.push(Entry::new(counter, add));
-    Ok(entries.len() - 1)
 }
 
 fn counter(

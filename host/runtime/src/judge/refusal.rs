@@ -40,7 +40,7 @@ impl Refusal {
     pub(super) fn by(policy: &Policy, wit::Reason { mut rule, mut message }: wit::Reason) -> Self {
         rule.truncate(rule.floor_char_boundary(RULE_LIMIT));
         message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
-        Self { policy: Some(policy.clone()), ..Self::new(rule, message) }
+        Self { policy: Some(policy.near()), ..Self::new(rule, message) }
     }
 
     pub(super) fn fault(policy: &Policy, fault: &Fault) -> Self {

@@ -2,11 +2,11 @@
 
 use witgate_json::Kind;
 
-use super::meter::{COUNT_LIMIT, enter};
+use super::meter::{COUNT_LIMIT, Entries};
 use super::{Chain, Refusal};
 use crate::call::parser;
 use crate::error::Fault;
-use crate::ledger::{Entry, Ledger, LedgerError, Step};
+use crate::ledger::{Ledger, LedgerError, Step};
 use crate::sandbox::wit;
 use crate::{Call, Policy, Requirement};
 
@@ -66,7 +66,7 @@ impl Chain {
                 format!("The reply cannot be reviewed: {why}."),
             ));
         }
-        let (mut replaced, mut withheld, mut entries) = (None::<String>, None, Vec::new());
+        let (mut replaced, mut withheld, mut entries) = (None::<String>, None, Entries::default());
         // Later policies are asked even after one withholds, since they may have costs to count.
         for policy in self.policies().iter().filter(|policy| policy.requires(Requirement::Replies))
         {
@@ -84,8 +84,8 @@ impl Chain {
                 Err(fault) => withheld = withheld.or(Some(Refusal::fault(policy, &fault))),
             }
         }
-        if !entries.is_empty() {
-            let step = Step { within_quota: false, ..self.step(call, time_ms, entries) };
+        if !entries.list.is_empty() {
+            let step = Step { within_quota: false, ..self.step(call, time_ms, entries.list) };
             withheld = withheld.or(ledger.apply(&step).err().as_ref().map(Refusal::ledger));
         }
         withheld
@@ -99,14 +99,14 @@ impl Chain {
         policy: &Policy,
         call: &Call,
         reply: &str,
-        entries: &mut Vec<Entry>,
+        entries: &mut Entries,
     ) -> Result<wit::Release, Fault> {
         let review = policy.on_reply(call, reply)?;
         if review.charges.len() > COUNT_LIMIT {
             return Err(Fault::Answer(format!("more than {COUNT_LIMIT} charges")));
         }
         for charge in &review.charges {
-            enter(entries, self, policy, call, charge)?;
+            entries.enter(self, policy, call, charge)?;
         }
         if let wit::Release::Replaced(reply) = &review.release {
             check_reply(reply)

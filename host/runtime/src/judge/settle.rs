@@ -1,9 +1,9 @@
 //! Applies a judged call's meters, which gives the final verdict.
 
-use super::meter::Meter;
+use super::meter::{Entries, Meter};
 use super::{Chain, Cleared, Refusal};
 use crate::Call;
-use crate::ledger::{Applied, Entry, Ledger, LedgerError, Step};
+use crate::ledger::{Applied, Ledger, LedgerError, Step};
 
 /// A call on which every policy has spoken. It has no verdict until it is settled.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct Judged {
 pub(super) struct Findings {
     pub(super) holds: Vec<Refusal>,
     pub(super) meters: Vec<Meter>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Entries,
     pub(super) waived: Vec<Refusal>,
 }
 
@@ -111,7 +111,7 @@ impl Judged {
 
     /// Whether [`Judged::settle`] will use the ledger.
     pub fn is_metered(&self) -> bool {
-        self.findings.as_ref().is_ok_and(|findings| !findings.entries.is_empty())
+        self.findings.as_ref().is_ok_and(|findings| !findings.entries.list.is_empty())
     }
 
     /// Lifts the holds that a person approved. Denials stand, and every meter is still charged.
@@ -141,8 +141,8 @@ impl Judged {
     }
 
     fn take_step(&mut self) -> Option<Step> {
-        let findings = self.findings.as_mut().ok().filter(|it| !it.entries.is_empty())?;
-        let entries = std::mem::take(&mut findings.entries);
+        let findings = self.findings.as_mut().ok().filter(|it| !it.entries.list.is_empty())?;
+        let entries = std::mem::take(&mut findings.entries).list;
         let mut step = self.chain.step(&self.call, self.call.time_ms(), entries);
         step.charge = findings.holds.is_empty();
         for meter in &findings.meters {

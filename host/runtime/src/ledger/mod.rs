@@ -51,6 +51,7 @@
 
 mod counter;
 mod memory;
+mod shelf;
 mod step;
 mod tally;
 

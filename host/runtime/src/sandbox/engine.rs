@@ -1,5 +1,6 @@
 //! The engine, and its pool of memories.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use wasmtime::{Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
@@ -18,7 +19,7 @@ pub(crate) struct Sandbox {
     pub(crate) config: Config,
     pub(super) clock: Clock,
     /// How many instances all policies keep warm.
-    pub(super) warm: AtomicUsize,
+    pub(super) warm: Arc<AtomicUsize>,
 }
 
 impl Sandbox {
@@ -31,7 +32,7 @@ impl Sandbox {
 
         let clock = Clock::start(&engine, config.time_limit);
         let clock = clock.map_err(|error| LoadError::Engine(error.to_string()))?;
-        Ok(Self { engine, config, clock, warm: AtomicUsize::new(0) })
+        Ok(Self { engine, config, clock, warm: Arc::default() })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The instances of one policy, fresh or warm.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use wasmtime::Store;
@@ -12,37 +12,62 @@ use super::log::{LINE_LIMIT, Log};
 use super::state::State;
 use super::{Code, clip, wit};
 use crate::error::Fault;
+use crate::lanes::{Apart, LANES, lane};
 
 /// How many instances one policy keeps warm.
 const WARM_LIMIT: usize = 32;
 /// Memory never shrinks, so an instance that grew by more than this is dropped.
 const GROWTH_LIMIT: usize = 8 << 20;
 
+/// Boxed, because an instance is large and moves twice for each call.
+type Idle = Vec<Box<Instance>>;
+
 pub(crate) struct Guest {
     code: Arc<Code>,
     settings: String,
     log: Arc<Log>,
     reusable: bool,
-    #[allow(clippy::vec_box, reason = "an instance is large, and moves twice for each call")]
-    warm: Mutex<Vec<Box<Instance>>>,
+    /// How many of its instances are warm, idle or not.
+    warm: Arc<AtomicUsize>,
+    idle: [Apart<Mutex<Idle>>; LANES],
 }
 
-struct Instance {
+pub(crate) struct Instance {
     store: Store<State>,
     exports: Exports,
     configured_size: usize,
+    /// Among its policy's warm instances, and among the runtime's.
+    seats: Option<(Seat, Seat)>,
 }
+
+/// Counts as one until it is dropped.
+struct Seat(Arc<AtomicUsize>);
 
 impl Guest {
     pub(crate) fn new(code: Arc<Code>, settings: String, name: &str) -> Self {
         let log = Arc::new(Log::new(name, code.sandbox.config.log.clone()));
-        Self { code, settings, log, reusable: false, warm: Mutex::default() }
+        Self {
+            code,
+            settings,
+            log,
+            reusable: false,
+            warm: Arc::default(),
+            idle: Default::default(),
+        }
     }
 
-    /// Takes on what `describe` said.
-    pub(crate) fn settle_in(&mut self, name: &str, reusable: bool) {
+    /// What `describe` says, and the instance that said it.
+    pub(crate) fn describe(&self) -> Result<(String, Box<Instance>), Fault> {
+        let mut instance = self.instantiate()?;
+        Ok((self.call(&mut instance, |judge, store| judge.call_describe(store))?, instance))
+    }
+
+    /// Takes on what `describe` said. If the instance is reusable, the first call finds it warm.
+    pub(crate) fn settle_in(&mut self, name: &str, reusable: bool, mut instance: Box<Instance>) {
         self.log = Arc::new(Log::new(name, self.code.sandbox.config.log.clone()));
         self.reusable = reusable;
+        instance.store.data_mut().log = self.log.clone();
+        self.keep(instance);
     }
 
     pub(crate) fn log(&self, line: &str) {
@@ -54,31 +79,43 @@ impl Guest {
         &self,
         export: impl FnOnce(&wit::Guest, &mut Store<State>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        let sandbox = &self.code.sandbox;
-        let warm = if self.reusable { self.warm.lock().pop() } else { None };
-        let mut instance = match warm {
-            Some(mut instance) => {
-                sandbox.warm.fetch_sub(1, Ordering::Relaxed);
-                sandbox.clock.arm(&mut instance.store);
-                instance.store.data_mut().panic = None;
-                instance
-            }
-            None => self.instantiate()?,
-        };
-        let answer = export(instance.exports.witgate_policy_judge(), &mut instance.store);
-        let answer =
-            answer.map_err(|error| instance.store.data_mut().fault(&error, &sandbox.config))?;
-        if self.reusable && instance.store.data().memory <= instance.configured_size + GROWTH_LIMIT
-        {
-            let mut warm = self.warm.lock();
-            // Half of the slots stay free for calls, however many policies are loaded.
-            if warm.len() < WARM_LIMIT && sandbox.warm.load(Ordering::Relaxed) < SLOTS as usize / 2
-            {
-                sandbox.warm.fetch_add(1, Ordering::Relaxed);
-                warm.push(instance);
-            }
-        }
+        let mut instance = self.take().map_or_else(|| self.instantiate(), Ok)?;
+        let answer = self.call(&mut instance, export)?;
+        self.keep(instance);
         Ok(answer)
+    }
+
+    fn call<T>(
+        &self,
+        Instance { store, exports, .. }: &mut Instance,
+        export: impl FnOnce(&wit::Guest, &mut Store<State>) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        let answer = export(exports.witgate_policy_judge(), store);
+        answer.map_err(|error| store.data_mut().fault(&error, &self.code.sandbox.config))
+    }
+
+    /// A warm instance, from this thread's lane if it has one.
+    fn take(&self) -> Option<Box<Instance>> {
+        let (before, rest) = self.idle.split_at_checked(lane()).filter(|_| self.reusable)?;
+        let mut instance = rest.iter().chain(before).find_map(|idle| idle.0.lock().pop())?;
+        self.code.sandbox.clock.arm(&mut instance.store);
+        instance.store.data_mut().panic = None;
+        Some(instance)
+    }
+
+    fn keep(&self, mut instance: Box<Instance>) {
+        if !self.reusable || instance.store.data().memory > instance.configured_size + GROWTH_LIMIT
+        {
+            return;
+        }
+        if instance.seats.is_none() {
+            // Half of the slots stay free for calls, however many policies are loaded.
+            let everyone = Seat::take(&self.code.sandbox.warm, SLOTS as usize / 2);
+            instance.seats = Seat::take(&self.warm, WARM_LIMIT).zip(everyone);
+        }
+        if let Some(idle) = self.idle.get(lane()).filter(|_| instance.seats.is_some()) {
+            idle.0.lock().push(instance);
+        }
     }
 
     fn instantiate(&self) -> Result<Box<Instance>, Fault> {
@@ -95,7 +132,8 @@ impl Guest {
         });
         match started {
             Ok((exports, Ok(()))) => {
-                Ok(Box::new(Instance { configured_size: store.data().memory, store, exports }))
+                let configured_size = store.data().memory;
+                Ok(Box::new(Instance { store, exports, configured_size, seats: None }))
             }
             Ok((_, Err(reason))) => Err(Fault::Settings(clip(&reason, LINE_LIMIT).into())),
             Err(error) => Err(store.data_mut().fault(&error, &sandbox.config)),
@@ -103,8 +141,15 @@ impl Guest {
     }
 }
 
-impl Drop for Guest {
+impl Seat {
+    fn take(taken: &Arc<AtomicUsize>, limit: usize) -> Option<Self> {
+        let seat = Self(taken.clone());
+        (taken.fetch_add(1, Ordering::Relaxed) < limit).then_some(seat)
+    }
+}
+
+impl Drop for Seat {
     fn drop(&mut self) {
-        self.code.sandbox.warm.fetch_sub(self.warm.get_mut().len(), Ordering::Relaxed);
+        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -11,7 +11,7 @@ use crate::Config;
 use crate::error::Fault;
 
 pub(crate) struct State {
-    log: Arc<Log>,
+    pub(super) log: Arc<Log>,
     memory_limit: usize,
     /// The bytes in all of the instance's memories.
     pub(super) memory: usize,
