@@ -28,6 +28,9 @@ pub struct Grant {
     pub revoked_ms: Option<u64>,
     /// A token is 256 random bits, so a slow hash would add nothing.
     token_sha256: String,
+    /// A gateway has seen it expired, which a clock that steps back must not undo.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    lapsed: bool,
 }
 
 /// Whether a grant's token works.
@@ -47,7 +50,7 @@ impl Grant {
     pub fn state(&self, time_ms: u64) -> GrantState {
         if self.revoked_ms.is_some() {
             GrantState::Revoked
-        } else if self.expires_ms.is_some_and(|end| end <= time_ms) {
+        } else if self.lapsed || self.expires_ms.is_some_and(|end| end <= time_ms) {
             GrantState::Expired
         } else {
             GrantState::Active
@@ -99,6 +102,7 @@ impl Grants {
                 expires_ms,
                 revoked_ms: None,
                 token_sha256: digest(&token),
+                lapsed: false,
             }),
         })?;
         Ok((grant, token))
@@ -115,6 +119,7 @@ impl Grants {
             let mut grant = old.ok_or_else(|| AuthError::NoGrant(name.to_owned()))?;
             grant.token_sha256 = digest(&token);
             grant.expires_ms = expires_ms.or(grant.expires_ms);
+            grant.lapsed &= expires_ms.is_none();
             let problem = match grant.state(now_ms()) {
                 GrantState::Active => return Ok(grant),
                 GrantState::Expired => "has expired; give it a new expiry",
@@ -156,6 +161,18 @@ impl Grants {
             }
         }
     }
+}
+
+/// Makes an expired grant stay so. If its record changed meanwhile, the next request tries again.
+pub(crate) fn lapse(store: &dyn Store, name: &str) -> Result<(), AuthError> {
+    let key = record_key(name);
+    let Some(old) = store.get_record(&key)? else { return Ok(()) };
+    let grant: Grant = decode_record(&key, &old)?;
+    if !grant.lapsed && grant.state(now_ms()) == GrantState::Expired {
+        let new = encode_record(&Grant { lapsed: true, ..grant })?;
+        store.swap_record(&key, Some(&old), Some(&new), None)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn record_key(name: &str) -> String {

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use witgate_ledger::{Store, decode_record, now_ms};
 
 use crate::error::blocking;
-use crate::grants::{Grant, GrantState, record_key};
+use crate::grants::{Grant, GrantState, lapse, record_key};
 use crate::lookups::Lookups;
 use crate::secret::digest;
 use crate::{AuthError, Identity, Rejection};
@@ -66,6 +66,24 @@ impl Verified {
     }
 
     pub(crate) async fn verify(
+        self: &Arc<Self>,
+        name: &str,
+        token: &str,
+        server: &str,
+    ) -> Result<Identity, Rejection> {
+        let outcome = self.admit(name, token, server).await;
+        if matches!(outcome, Err(Rejection::EXPIRED)) {
+            self.note_expiry(name.to_owned()).await;
+        }
+        outcome
+    }
+
+    async fn note_expiry(&self, name: String) {
+        let store = self.store.clone();
+        let _ = blocking(move || lapse(&*store, &name)).await;
+    }
+
+    async fn admit(
         self: &Arc<Self>,
         name: &str,
         token: &str,
@@ -135,17 +153,21 @@ impl Verified {
         let records = blocking(move || store.get_records(&keys)).await;
         self.note_health(records.as_ref().err());
 
-        let mut tokens = self.tokens.lock();
         let Ok(records) = records else {
-            return tokens.retain(|_, token| token.confirmed.elapsed() < GRACE);
+            return self.tokens.lock().retain(|_, token| token.confirmed.elapsed() < GRACE);
         };
+        let mut ended = Vec::new();
         for (digest, record) in digests.iter().zip(records) {
+            let mut tokens = self.tokens.lock();
             let Some(token) = tokens.get_mut(digest) else { continue };
             if judge(&token.grant.name, record.as_deref(), digest).is_ok() {
                 token.confirmed = Instant::now();
             } else {
-                tokens.remove(digest);
+                ended.extend(tokens.remove(digest).map(|token| token.grant.name));
             }
+        }
+        for name in ended {
+            self.note_expiry(name).await;
         }
     }
 }

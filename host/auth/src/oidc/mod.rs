@@ -3,10 +3,12 @@
 mod config;
 mod keys;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, Header, Validation};
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use witgate_ledger::now_ms;
 
@@ -21,18 +23,22 @@ const MAX_TOKEN: usize = 16 * 1024;
 const MAX_SUBJECT: usize = 255;
 /// How far the issuer's clock may be ahead of ours. Expiry gets no such allowance.
 const CLOCK_SKEW_SECONDS: u64 = 30;
+/// How many expired tokens are remembered.
+const MAX_LAPSED: usize = 10_000;
 
 type Claims = Map<String, Value>;
 
 pub(crate) struct Issuer {
     config: OidcConfig,
     keys: Arc<Keys>,
+    /// The expiry and subject of tokens seen expired, which a clock that steps back must not revive.
+    lapsed: Mutex<BTreeSet<(u64, String)>>,
 }
 
 impl Issuer {
     pub(crate) fn new(config: OidcConfig) -> Result<Self, AuthError> {
         config.validate()?;
-        Ok(Self { keys: Arc::new(Keys::new(&config)?), config })
+        Ok(Self { keys: Arc::new(Keys::new(&config)?), config, lapsed: Mutex::default() })
     }
 
     pub(crate) fn config(&self) -> &OidcConfig {
@@ -65,20 +71,34 @@ impl Issuer {
         let audiences = self.config.audience.iter().map(|name| name.replace("{server}", server));
         validation.aud = Some(audiences.collect());
         validation.validate_nbf = true;
+        validation.validate_exp = false;
         validation.leeway = CLOCK_SKEW_SECONDS;
         validation
+    }
+
+    fn has_expired(&self, expires_ms: u64, subject: &str) -> bool {
+        let (mut lapsed, token) = (self.lapsed.lock(), (expires_ms, subject.to_owned()));
+        if expires_ms > now_ms() {
+            return lapsed.contains(&token);
+        }
+        if lapsed.insert(token) && lapsed.len() > MAX_LAPSED {
+            lapsed.pop_first();
+        }
+        true
     }
 
     fn identity(&self, claims: Claims, server: &str) -> Result<Identity, Rejection> {
         let config = &self.config;
         let expires_ms = (claims.get("exp").and_then(Value::as_f64))
             .map(|seconds| (seconds * 1000.0) as u64)
-            .filter(|&end| end > now_ms())
             .ok_or(Rejection::EXPIRED)?;
         let subject = (claims.get(&config.grant_claim).and_then(Value::as_str))
             .filter(|name| (1..=MAX_SUBJECT).contains(&name.len()))
             .filter(|name| !name.contains(char::is_control))
             .ok_or(Rejection::Invalid("the token does not name its holder"))?;
+        if self.has_expired(expires_ms, subject) {
+            return Err(Rejection::EXPIRED);
+        }
 
         let configured = config.servers.as_ref().is_none_or(|all| all.iter().any(|s| s == server));
         let claimed = config.servers_claim.as_ref().is_none_or(|key| lists(&claims, key, server));
@@ -111,7 +131,6 @@ fn decode(
             Err(error) => error,
         };
         return Err(match error.kind() {
-            ErrorKind::ExpiredSignature => Rejection::EXPIRED,
             ErrorKind::ImmatureSignature => Rejection::Invalid("the token is not valid yet"),
             ErrorKind::InvalidIssuer => Rejection::Invalid("the token is from another issuer"),
             ErrorKind::InvalidAudience => Rejection::Invalid("the token is for another audience"),
