@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use witgate_json::{Kind, Lookup, Number, Value};
+use witgate_json::{Kind, Number, Value, folds_to_same};
 
 use super::answer::HEADER_MISMATCH;
 use super::{Malformed, Message};
@@ -72,7 +72,7 @@ pub(crate) fn check_params(
     for (header, value) in headers.iter().filter(|(name, _)| is_param(name)) {
         let agrees = match declared.iter().find(|(name, _)| name == header) {
             Some((_, arg)) => arg.is_some_and(|arg| agrees(value, arg)),
-            None => namesake(header, args).is_none_or(|arg| agrees(value, arg)),
+            None => namesakes(header, args).all(|arg| agrees(value, arg)),
         };
         if !agrees {
             return Err(mismatch(header, "does not match the body"));
@@ -117,11 +117,10 @@ fn declared<'a>(definition: &str, args: Value<'a>) -> Vec<(HeaderName, Option<Va
     found
 }
 
-fn namesake<'a>(header: &HeaderName, args: Value<'a>) -> Option<Value<'a>> {
-    match args.lookup(header.as_str().strip_prefix(PARAM)?) {
-        Lookup::Found(value) => Some(value),
-        Lookup::Absent | Lookup::Ambiguous => None,
-    }
+/// A header's name has no case, so it could stand for any of these arguments.
+fn namesakes<'a>(header: &HeaderName, args: Value<'a>) -> impl Iterator<Item = Value<'a>> {
+    let name = header.as_str().strip_prefix(PARAM).unwrap_or_default();
+    args.members().filter(move |(key, _)| folds_to_same(key, name)).map(|(_, arg)| arg)
 }
 
 fn agrees(header: &HeaderValue, arg: Value<'_>) -> bool {

@@ -25,17 +25,26 @@ pub(super) fn id(head: &str, tail: &str, sender: Sender) -> Option<String> {
         return None;
     }
     let id = match ids.as_slice() {
-        [id] => id,
-        [] => last_id(if tail.is_empty() { head } else { tail })?,
+        // Digits at the very end of what was kept may be only the first of the id's.
+        [id] if id.as_bytes().as_ptr_range().end != head.as_bytes().as_ptr_range().end => id,
+        [] | [_] => last_id(if tail.is_empty() { head } else { tail })?,
         _ => return None,
     };
     let id = witgate_json::parse(id).ok()?;
     matches!(id.kind(), Kind::String | Kind::Number).then(|| id.text().into())
 }
 
-fn last_id(tail: &str) -> Option<&str> {
-    let members = Value::trusted(tail).text().strip_suffix('}')?;
-    members.rsplit_once(r#""id":"#)?.1.split(',').next()
+/// An id near the end is the message's own only if what follows it closes exactly one object.
+fn last_id(text: &str) -> Option<&str> {
+    let tail = text.get(text.ceil_char_boundary(text.len().saturating_sub(EDGE))..)?;
+    tail.rmatch_indices(r#""id":"#).find_map(|(at, key)| {
+        let (before, members) = tail.split_at_checked(at)?;
+        let is_own = before.trim_ascii_end().ends_with([',', '{'])
+            && witgate_json::parse(&format!("{{{members}")).is_ok();
+        let rest = members.get(key.len()..).filter(|_| is_own)?;
+        let length = Value::trusted(&format!("[{rest}")).elements().next()?.text().len();
+        rest.trim_ascii_start().get(..length)
+    })
 }
 
 /// Collects a message's bytes. Past the limit it keeps only the two ends.

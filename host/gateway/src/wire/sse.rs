@@ -98,6 +98,7 @@ impl Decoder {
             }
             if self.first_line && self.line == "\u{feff}".as_bytes() {
                 self.line.clear();
+                self.first_line = false;
             }
             part = rest;
         }
@@ -124,7 +125,10 @@ impl Decoder {
             "id" if !value.contains('\0') => {
                 self.event.get_or_insert_default().id = Some(value.into())
             }
-            "retry" => self.event.get_or_insert_default().retry = value.parse().ok(),
+            "retry" if value.bytes().all(|byte| byte.is_ascii_digit()) => {
+                let retry = &mut self.event.get_or_insert_default().retry;
+                *retry = value.parse().ok().or(*retry);
+            }
             // A comment between events is a keep-alive, which need not be followed by a blank line.
             _ if self.event.is_none() => self.ready.push_back(Event::default()),
             _ => {}
