@@ -63,7 +63,7 @@ def test_a_client_cannot_choose_its_name_or_do_without_one(lab, kind):
 
 
 @each_page
-def test_streams_are_live_and_a_session_can_be_ended(lab, kind):
+def test_streams_are_live_and_answers_cancellations_and_deletes_arrive(lab, kind):
     rig = proxy_rig(lab, kind, ONLY_ECHO)
 
     def stand(request):
@@ -80,6 +80,18 @@ def test_streams_are_live_and_a_session_can_be_ended(lab, kind):
     assert rig.client.notice("notifications/message")["params"]["data"] == "standing"
     assert text(rig.client.call("echo", _meta={"progressToken": "t"})) == "done"
     assert not stream.ended
+
+    rig.mock.hold("echo")
+    running = rig.client.begin("echo")
+    call = rig.mock.wait_for("tools/call", 2)
+    call.send({"jsonrpc": "2.0", "id": "asked", "method": "roots/list"})
+    answer = {"jsonrpc": "2.0", "id": rig.client.notice("roots/list")["id"], "result": {}}
+    assert rig.client.send(answer).wait().status == 202
+    assert rig.mock.received[-1].message == answer | {"id": "asked"}
+    rig.client.notify("notifications/cancelled", {"requestId": running})
+    assert [got.params for got in rig.mock.got("notifications/cancelled")] == [
+        {"requestId": call.id}
+    ]
     assert rig.client.http("DELETE").wait().status == 200
     assert not rig.mock.sessions
 
@@ -134,6 +146,13 @@ def test_a_held_call_waits_for_a_person(lab, kind):
     denied = rig.client.begin("pay", {"amount": 2})
     approver.deny()
     assert decision(rig.client.reply(denied))["verdict"] == "deny"
+    cancelled = rig.client.send(rig.client.call_message("pay", {"amount": 3}, id="gone"))
+    approver.wait_for()
+    told = rig.client.send(
+        {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "gone"}}
+    )
+    assert told.wait().status == cancelled.wait().status == 202
+    approver.wait_for(0)
     assert ran(rig.mock) == [{"amount": 1}]
 
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, Response};
 use parking_lot::Mutex;
 use witgate_runtime::{Caller, digest};
 
@@ -14,7 +14,7 @@ const LIFETIME: Duration = Duration::from_secs(10);
 
 /// The oldest is first.
 #[derive(Default)]
-pub(crate) struct Kept(Mutex<VecDeque<(Instant, Key, Bytes)>>);
+pub(crate) struct Kept(Mutex<VecDeque<(Instant, Key, Response<Bytes>)>>);
 
 /// Tells one request from any other that could have another answer.
 #[derive(PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub(super) fn key(caller: &Caller, headers: &HeaderMap, body: &[u8]) -> Key {
 }
 
 impl Kept {
-    pub(super) fn put(&self, key: Key, refusal: Bytes) {
+    pub(super) fn put(&self, key: Key, refusal: Response<Bytes>) {
         let mut kept = self.0.lock();
         if kept.len() == MOST {
             kept.pop_front();
@@ -38,7 +38,7 @@ impl Kept {
         kept.push_back((Instant::now(), key, refusal));
     }
 
-    pub(super) fn take(&self, wanted: &Key) -> Option<Bytes> {
+    pub(super) fn take(&self, wanted: &Key) -> Option<Response<Bytes>> {
         let mut kept = self.0.lock();
         kept.retain(|(since, ..)| since.elapsed() < LIFETIME);
         let place = kept.iter().position(|(_, key, _)| key == wanted)?;

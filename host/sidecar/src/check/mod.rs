@@ -61,9 +61,11 @@ async fn check(
         return Ok(Response::default());
     };
     Ok(match keep {
-        Some(headers) if refusal.status() == StatusCode::OK => {
-            let refusal = body::whole(refusal.into_body()).await;
-            sidecar.kept.put(kept::key(&caller, &headers, &body), refusal.clone());
+        Some(headers) if refusal.status().is_success() => {
+            let (head, refusal) = refusal.into_parts();
+            let refusal = body::whole(refusal).await;
+            let kept = http::Response::from_parts(head, refusal.clone());
+            sidecar.kept.put(kept::key(&caller, &headers, &body), kept);
             answer::json(KEPT, refusal)
         }
         _ => refuse(refusal),
@@ -77,5 +79,5 @@ fn refusal(sidecar: &Sidecar, head: &Parts, body: &[u8]) -> Result<Response, Pro
         let why = "the request was not sent to the server, and no refusal is kept for it";
         Problem::new(StatusCode::FORBIDDEN, why)
     })?;
-    Ok(answer::json(StatusCode::OK, refusal))
+    Ok(refusal.map(|body| Full::new(body).boxed_unsync()))
 }
