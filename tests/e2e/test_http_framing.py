@@ -1,10 +1,12 @@
 """A server's connection is shared between callers, so the end of each response must be clear."""
 
 import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import STATELESS, said, text
+from support import DEADLINE, STATELESS, said, text
 from support.policies import ONLY_ECHO
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
@@ -109,3 +111,16 @@ def test_a_redirect_on_the_same_origin_is_followed_with_the_call(rig, status):
     rig.mock.guard = move
     rig.still_works()
     assert [call.path for call in rig.mock.calls] == ["/mcp", "/mcp/?v=2"]
+
+
+def test_a_server_that_refuses_a_large_call_without_reading_it_is_heard(lab):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(DEADLINE)
+        url = f"http://localhost:{listener.getsockname()[1]}/mcp"
+        gateway = lab.run(lab.policy(ONLY_ECHO), "--listen", "0", "--upstream", url)
+        client = lab.http(gateway.url(), STATELESS)
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(client.call, "echo", {"text": "x" * 15_000_000})
+            with listener.accept()[0] as connection:
+                connection.sendall(sized(b"", b"HTTP/1.1 413 Too Large\r\n"))
+                assert "HTTP 413" in answer.result(DEADLINE)["error"]["message"]

@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
-from support import ALLOW_ALL, BINARY, DEADLINE
+from support import ALLOW_ALL, BINARY, DEADLINE, wait_until
 
 PING = b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
 
 
-def gateway(lab, stdin, stdout):
-    flags = ["-p", lab.policy(ALLOW_ALL), "--state", "memory", "--audit", "off"]
+def gateway(lab, stdin, stdout, audit="off"):
+    flags = ["-p", lab.policy(ALLOW_ALL), "--state", "memory", "--audit", audit]
     command = [BINARY, "run", *flags, "--", BINARY, "demo", "--server"]
     return subprocess.Popen(command, stdin=stdin, stdout=stdout)
 
@@ -37,3 +37,18 @@ def test_a_file_serves_as_either_end(lab, piped):
         process = gateway(lab, stdin, subprocess.PIPE if piped == "output" else sink)
         output, _ = process.communicate(PING if piped == "input" else None, DEADLINE)
     assert json.loads(output or (lab.folder / "out").read_bytes())["id"] == 1
+
+
+def test_a_second_signal_ends_a_gateway_that_is_stuck_on_its_audit_log(lab):
+    os.mkfifo(audit := lab.folder / "audit")
+    unread, (ours, theirs) = os.open(audit, os.O_RDWR | os.O_NONBLOCK), socket.socketpair()
+    with ours, theirs, gateway(lab, theirs, theirs, audit) as process:
+        ours.sendall(PING)
+        assert ours.recv(4096)
+        with pytest.raises(BlockingIOError):
+            while True:
+                os.write(unread, b"x")
+        ours.sendall(b"not JSON\n")
+        wait_until(lambda: process.terminate() or process.poll() is not None, "the gateway ends")
+        assert os.get_blocking(theirs.fileno())
+    os.close(unread)

@@ -20,6 +20,7 @@ mod random;
 mod record;
 mod relay;
 mod reload;
+mod signals;
 mod start;
 mod stdio;
 mod telemetry;

@@ -1,19 +1,20 @@
 //! Starts a gateway, keeps it running, and stops it cleanly.
 
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
+
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Handle;
-use tokio::signal::unix::{self, SignalKind};
+
 use witgate_ledger::Heartbeat;
 
 use crate::gate::aside;
 use crate::gateway::Gateway;
 use crate::http::{self, Role};
-use crate::reload::{Reloader, Signal};
+use crate::reload::Reloader;
+use crate::signals::Signals;
 use crate::{Config, Source, stdio, telemetry, workers};
 
 /// Runs a gateway until its client, its server or a signal ends it, and gives the exit code.
@@ -24,7 +25,7 @@ pub fn run(source: Source) -> anyhow::Result<u8> {
     let (reloader, deployment, store) = Reloader::start(source, Config::open_store)?;
     let runtime = workers::event_loop()?;
     // Caught before anything is printed, since a script may signal as soon as it reads a line.
-    let caught = runtime.block_on(async { Signals::catch() })?;
+    let caught = Signals::catch()?;
     let gateway = Arc::new(Gateway::new(deployment, store, single)?);
     let _traces: telemetry::Traces = telemetry::init();
 
@@ -34,7 +35,7 @@ pub fn run(source: Source) -> anyhow::Result<u8> {
         .name("witgate-reload".into())
         .spawn(move || reloader.watch(&watched, &signals))?;
 
-    runtime.spawn(caught.obey(gateway.clone(), reload));
+    caught.obey(gateway.clone(), reload)?;
     runtime.spawn(crate::approvals::watch(gateway.clone()));
     // As a task, since waking the future that a runtime blocks on costs a system call.
     let served = gateway.clone();
@@ -42,6 +43,7 @@ pub fn run(source: Source) -> anyhow::Result<u8> {
     runtime.block_on(crate::approvals::finish(gateway.clone()));
     // Not waited for: a read of standard input cannot be interrupted.
     runtime.shutdown_background();
+    stdio::restore();
     gateway.shared.shadows.finish();
     let _ = gateway.heartbeat.lock().withdraw(&*gateway.shared.store);
     code
@@ -101,43 +103,6 @@ pub(crate) async fn sweep(gateway: Arc<Gateway>) {
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
         gateway.sessions.sweep().await;
-    }
-}
-
-struct Signals {
-    hangup: unix::Signal,
-    terminate: unix::Signal,
-    interrupt: unix::Signal,
-}
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        // A file at its size limit then fails the write, and does not end the process.
-        drop(unix::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        Ok(Self {
-            hangup: unix::signal(SignalKind::hangup())?,
-            terminate: unix::signal(SignalKind::terminate())?,
-            interrupt: unix::signal(SignalKind::interrupt())?,
-        })
-    }
-
-    /// SIGHUP reloads. SIGTERM and SIGINT drain, and a second one exits at once.
-    async fn obey(mut self, gateway: Arc<Gateway>, reload: Sender<Signal>) {
-        loop {
-            tokio::select! {
-                _ = self.hangup.recv() => {
-                    let _ = reload.send(Signal);
-                    continue;
-                }
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
-            }
-            if gateway.draining.is_cancelled() {
-                std::process::exit(1);
-            }
-            tracing::info!("draining");
-            gateway.draining.cancel();
-        }
     }
 }
 

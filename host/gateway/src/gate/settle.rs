@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use witgate_runtime::ledger::{Applied, Ledger, LedgerError, Step};
 use witgate_runtime::{Judged, Outcome};
 
 use super::{IN_PLACE, Shared};
@@ -22,6 +23,19 @@ impl Drop for Unclaimed {
     }
 }
 
+/// The ledger, to a call whose turn at it never came.
+struct Crowded;
+
+impl Ledger for Crowded {
+    fn apply(&self, _: &Step) -> Result<Applied, LedgerError> {
+        Err(LedgerError::Unavailable("too many calls are waiting for it".into()))
+    }
+
+    fn refund(&self, step: &Step) -> Result<(), LedgerError> {
+        self.apply(step).map(drop)
+    }
+}
+
 impl Shared {
     /// Settles a call, without holding up the event loop. `None` if that did not finish.
     pub(super) async fn settle(self: &Arc<Self>, judged: Judged) -> Option<(Outcome, Mark)> {
@@ -32,7 +46,9 @@ impl Shared {
         // A recording notes each step by itself.
         if self.recorder.is_on() {
             let call = judged.call();
-            let turn = self.turns.ask(false, call.caller().grant(), call.tool()).await?;
+            let Some(turn) = self.turns.ask(false, call.caller().grant(), call.tool()).await else {
+                return Some((judged.settle(&Crowded), Mark::default()));
+            };
             let settle =
                 move || Unclaimed(Some(shared.recorder.settle(judged, &*shared.store)), shared);
             return turn.run(settle).await?.0.take();

@@ -46,7 +46,8 @@ pub(crate) async fn check<B: Body<Data = Bytes>>(
     if message.method().is_some_and(crate::relay::is_about_a_task) {
         return Ok(());
     }
-    let caller = match visit.headers.get(mirror::SESSION) {
+    // The stateless era has no sessions, so no server would object to an invented one.
+    let caller = match visit.headers.get(mirror::SESSION).filter(|_| message.version().is_none()) {
         Some(session) => visit.caller_in(session.as_bytes()),
         None => visit.caller.clone(),
     };

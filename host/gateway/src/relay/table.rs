@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use witgate_runtime::Caller;
@@ -19,7 +20,7 @@ use crate::wire::answer::{self, INTERNAL_ERROR};
 
 #[derive(Default)]
 pub(super) struct Table {
-    pub(super) pending: HashMap<Key, Pending>,
+    pub(super) pending: HashMap<Key, Pending, RandomState>,
     /// How many calls wait for a person.
     pub(super) held: usize,
     pub(super) link: Option<mpsc::Sender<Outbound>>,

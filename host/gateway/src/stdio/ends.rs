@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 
+use parking_lot::Mutex;
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{UnixStream, unix::pipe};
@@ -11,22 +12,21 @@ use tokio::net::{UnixStream, unix::pipe};
 pub(super) type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub(super) type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Puts the two back as they were when it is dropped, since other processes may share them.
-pub(super) struct Lease(Vec<(OwnedFd, OFlags)>);
+/// The two with the flags that they had. Other processes may share them.
+static FOUND: Mutex<Vec<(OwnedFd, OFlags)>> = Mutex::new(Vec::new());
 
-impl Drop for Lease {
-    fn drop(&mut self) {
-        for (end, flags) in &self.0 {
-            let _ = fcntl_setfl(end, *flags);
-        }
+/// Puts them back as they were.
+pub(crate) fn restore() {
+    for (end, flags) in FOUND.lock().drain(..) {
+        let _ = fcntl_setfl(end, flags);
     }
 }
 
-pub(super) fn open() -> (Input, Output, Lease) {
+pub(super) fn open() -> (Input, Output) {
     let (stdin, stdout) = (std::io::stdin(), std::io::stdout());
     let found =
         |end: BorrowedFd<'_>| Some((end.try_clone_to_owned().ok()?, fcntl_getfl(end).ok()?));
-    let lease = Lease([stdin.as_fd(), stdout.as_fd()].into_iter().filter_map(found).collect());
+    FOUND.lock().extend([stdin.as_fd(), stdout.as_fd()].into_iter().filter_map(found));
     let input = match End::of(stdin.as_fd()) {
         Some(End::Pipe(file)) => {
             pipe::Receiver::from_file(file).ok().map(|it| Box::new(it) as Input)
@@ -43,10 +43,10 @@ pub(super) fn open() -> (Input, Output, Lease) {
     };
     // One socket can be both, and then neither may be left to a thread that expects to block.
     if let (Some(input), Some(output)) = (input, output) {
-        return (input, output, lease);
+        return (input, output);
     }
-    drop(lease);
-    (Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout()), Lease(Vec::new()))
+    restore();
+    (Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout()))
 }
 
 enum End {

@@ -14,6 +14,8 @@ use tokio_util::task::TaskTracker;
 use witgate_json::one_line;
 use witgate_runtime::Caller;
 
+pub(crate) use ends::restore;
+
 use crate::config::seconds;
 use crate::gate::Gate;
 use crate::in_order::InOrder;
@@ -48,7 +50,7 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     relay.stand(sink.clone());
 
     let (done, gone) = (CancellationToken::new(), stop.child_token());
-    let (input, output, _lease) = ends::open();
+    let (input, output) = ends::open();
     let writer = tokio::spawn(write(output, messages, done.clone(), gone.clone()));
     let name = gate.name.clone();
     let mut pump =

@@ -5,19 +5,20 @@
 
 use std::io;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderName, Method};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::AsyncWriteExt;
+
 use url::{Position, Url};
 
 use super::Failure;
 use super::answer::{Chunks, Raw};
-use super::endpoint::{AGENT, CONNECT_TIMEOUT};
-use super::pool::{Connection, Pool};
+use super::connection::Connection;
+use super::endpoint::AGENT;
+use super::pool::Pool;
 use super::request::Request;
-use crate::wire::http1::{Framing, Head};
+use crate::wire::http1::Framing;
 use crate::workers::PerWorker;
 
 pub(super) struct Direct {
@@ -39,7 +40,7 @@ impl Direct {
             let is_new = idle.is_none();
             let mut connection = match idle {
                 Some(connection) => connection,
-                None => Box::pin(self.connect()).await.map_err(unsent)?,
+                None => Box::pin(Connection::open(&self.address)).await.map_err(unsent)?,
             };
             // A write that fails has sent nothing.
             match connection.socket.write(&bytes).await {
@@ -48,9 +49,8 @@ impl Direct {
                 Err(_) => {}
             }
         };
-        // A server may answer and close before it has read everything.
         let rest = bytes.get(written..).unwrap_or_default();
-        let is_sent = connection.socket.write_all(rest).await.is_ok();
+        let is_sent = rest.is_empty() || Box::pin(connection.write_until_answered(rest)).await;
         drop(bytes);
 
         let head = connection.head().await.map_err(|error| Failure::unreachable(&error, false))?;
@@ -63,14 +63,6 @@ impl Direct {
             Box::pin(futures_util::stream::try_unfold(reading, next)) as Chunks
         });
         Ok(Raw { status: head.status, headers: head.headers, first, rest })
-    }
-
-    async fn connect(&self) -> io::Result<Connection> {
-        let connecting = TcpStream::connect(&self.address);
-        let socket = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??;
-        socket.set_nodelay(true)?;
-        let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
-        Ok(Connection { socket, buffer: BytesMut::new() })
     }
 }
 
@@ -96,25 +88,6 @@ fn encode(url: &Url, request: &Request<'_>) -> Vec<u8> {
     }
     put(&[b"\r\n", request.body.as_bytes()]);
     bytes
-}
-
-impl Connection {
-    async fn head(&mut self) -> io::Result<Head> {
-        loop {
-            if !self.fill(2048).await? {
-                return Err(io::Error::other("it closed the connection without a response"));
-            }
-            if let Some(head) = Head::take(&mut self.buffer).map_err(io::Error::other)? {
-                return Ok(head);
-            }
-        }
-    }
-
-    /// False once the server has closed.
-    async fn fill(&mut self, room: usize) -> io::Result<bool> {
-        self.buffer.reserve(room);
-        Ok(self.socket.read_buf(&mut self.buffer).await? > 0)
-    }
 }
 
 /// A body being read. Its connection goes `home` at the end, and is closed if it is dropped sooner.

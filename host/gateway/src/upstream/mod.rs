@@ -3,6 +3,7 @@
 mod answer;
 mod child;
 mod client;
+mod connection;
 mod direct;
 mod endpoint;
 mod http;

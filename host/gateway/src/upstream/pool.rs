@@ -6,15 +6,9 @@ use std::time::Instant;
 
 use bytes::BytesMut;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 
+use super::connection::Connection;
 use super::endpoint::IDLE_TIMEOUT;
-
-pub(super) struct Connection {
-    pub(super) socket: TcpStream,
-    /// What has been read and not yet used.
-    pub(super) buffer: BytesMut,
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Pool(Arc<Mutex<Idle>>);

@@ -73,7 +73,7 @@ impl Head {
         let (mut headers, mut length, mut chunked) = (HeaderMap::new(), None, false);
         let mut reusable = is_1_1;
         for Header { name, value } in lines {
-            let is = |known: &str| name.eq_ignore_ascii_case(known);
+            let is = |known: &str| name.len() == known.len() && name.eq_ignore_ascii_case(known);
             if is("content-length") {
                 let digits = str::from_utf8(value).ok().filter(|it| !it.starts_with('+'));
                 let said = digits.and_then(|digits| digits.parse::<u64>().ok());
