@@ -119,6 +119,19 @@ def test_the_named_header_is_the_caller_and_must_be_usable(lab):
     assert grants == ["ann", "ann", "Zoë <z@example.com>"]
 
 
+def test_a_stateless_client_cannot_invent_sessions_to_reset_a_limit(lab):
+    limited = {"rate_limit": {"max": 2, "window": 3600}}
+    sidecar = start(lab, {"version": "1", "default": "deny", "tools": {"echo": limited}})
+    sessions = [JSON | {"Mcp-Session-Id": f"made-up-{number}"} for number in range(3)]
+    answers = [check(sidecar, message("echo", STATELESS), headers) for headers in sessions]
+    assert [answer.status for answer in answers] == [200, 200, 403]
+
+
+def test_a_request_that_asks_envoy_to_repeat_it_is_refused(lab):
+    answer = check(start(lab, ONLY_ECHO), message("echo"), JSON | {"X-Envoy-Retry-On": "5xx"})
+    assert_refused(answer, 400, "more than once")
+
+
 def test_without_the_flag_every_caller_is_local(lab):
     sidecar = start(lab, budget(1), "--audit", lab.audit_file)
     paid = [check(sidecar, message("pay"), JSON | {"X-Caller": name}).status for name in "ab"]

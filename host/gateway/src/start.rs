@@ -15,7 +15,7 @@ use crate::gateway::Gateway;
 use crate::http::{self, Role};
 use crate::reload::Reloader;
 use crate::signals::Signals;
-use crate::{Config, Source, stdio, telemetry, workers};
+use crate::{Config, Limits, Source, stdio, telemetry, workers};
 
 /// Runs a gateway until its client, its server or a signal ends it, and gives the exit code.
 ///
@@ -69,16 +69,7 @@ async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<u8> {
     );
     let url = format!("{}://{bound}", if deployment.tls.is_some() { "https" } else { "http" });
     drop(deployment);
-    // Each connection takes a descriptor, and the usual soft limit is 1024.
-    let descriptors = getrlimit(Resource::Nofile);
-    let wanted = descriptors
-        .maximum
-        .unwrap_or(u64::MAX)
-        .min(gateway.shared.limits.connections as u64 * 2 + 1024);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit { current: descriptors.current.map(|now| now.max(wanted)), ..descriptors },
-    );
+    allow_descriptors(&gateway.shared.limits);
 
     gateway.heartbeat.lock().listen = Some(url.clone());
     publish(gateway.clone(), true).await;
@@ -88,6 +79,15 @@ async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<u8> {
     http::accept(listener, gateway.clone(), Role::Agents, workers::start()?).await;
     gateway.sessions.close().await;
     Ok(0)
+}
+
+/// Each connection takes up to two descriptors, and the usual soft limit is 1024.
+pub(crate) fn allow_descriptors(limits: &Limits) {
+    let now = getrlimit(Resource::Nofile);
+    let wanted = (limits.connections as u64).saturating_mul(2).saturating_add(1024);
+    let current =
+        now.current.map(|current| current.max(wanted.min(now.maximum.unwrap_or(u64::MAX))));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..now });
 }
 
 pub(crate) async fn open_admin(gateway: &Arc<Gateway>) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! Who is calling, on the proxy's word.
+//! Who is calling, on the proxy's word, unless the request could steer the proxy.
 
 use http::{HeaderMap, StatusCode};
 use witgate_runtime::Caller;
@@ -7,9 +7,16 @@ use crate::Sidecar;
 use crate::answer::Problem;
 
 const LONGEST: usize = 256;
+/// Envoy obeys these from a client that it takes for internal.
+const REPEATING: [&str; 3] =
+    ["x-envoy-retry-on", "x-envoy-retry-grpc-on", "x-envoy-hedge-on-per-try-timeout"];
 
 impl Sidecar {
     pub(crate) fn caller(&self, headers: &HeaderMap) -> Result<Caller, Problem> {
+        if let Some(name) = REPEATING.iter().find(|name| headers.contains_key(**name)) {
+            let why = format!("the header `{name}` could make Envoy send a call more than once");
+            return Err(Problem::bad_request(&why));
+        }
         let Some(header) = &self.identity_header else {
             return Ok(Caller::new(self.core.server(), Caller::LOCAL));
         };

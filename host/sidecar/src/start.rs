@@ -6,10 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use http::HeaderName;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+
 use witgate_gateway::Config;
 use witgate_gateway::adapter::{Adapter, Core};
 use witgate_runtime::Requirement::{Holds, Replies, Rewrites};
@@ -35,8 +34,6 @@ pub struct Options {
 pub fn run(config: Config, options: Options) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let _entered = runtime.enter();
-    // Caught before anything is printed, since a script may signal as soon as it reads a line.
-    let signals = Signals::catch()?;
 
     let mut places = Vec::new();
     for (protocol, address) in
@@ -55,17 +52,13 @@ pub fn run(config: Config, options: Options) -> anyhow::Result<()> {
         Some(_) => Adapter::new("sidecar --http", &[Holds]),
         None => Adapter::new("sidecar --ext-proc", &[Holds, Replies, Rewrites]),
     };
-    let core = Core::start(config, adapter)?;
+    let (core, draining) = Core::start_process(config, adapter)?;
     let mut listeners = Vec::new();
     for (protocol, address, resolved) in places {
         let bound = runtime.block_on(Listener::bind(protocol, &resolved));
         listeners.push(bound.with_context(|| format!("cannot listen on {address}"))?);
     }
     let connections = core.limits().connections;
-    allow_descriptors(connections.saturating_mul(listeners.len()));
-
-    let draining = CancellationToken::new();
-    runtime.spawn(signals.obey(core.clone(), draining.clone()));
     let sidecar = Arc::new(Sidecar {
         core,
         identity_header: options.identity_header,
@@ -82,49 +75,5 @@ fn resolve(address: &str) -> std::io::Result<Vec<SocketAddr>> {
     match address.strip_prefix(':').unwrap_or(address).parse() {
         Ok(port) => Ok(vec![(Ipv4Addr::LOCALHOST, port).into()]),
         Err(_) => address.to_socket_addrs().map(Iterator::collect),
-    }
-}
-
-/// The usual soft limit is 1024.
-fn allow_descriptors(connections: usize) {
-    let now = getrlimit(Resource::Nofile);
-    let wanted = (connections as u64).saturating_add(1024).min(now.maximum.unwrap_or(u64::MAX));
-    let current = now.current.map(|current| current.max(wanted));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..now });
-}
-
-struct Signals {
-    hangup: Signal,
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        Ok(Self {
-            hangup: signal(SignalKind::hangup())?,
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    /// SIGHUP reloads. SIGTERM and SIGINT drain, and a second one exits at once.
-    async fn obey(mut self, core: Core, draining: CancellationToken) {
-        loop {
-            tokio::select! {
-                _ = self.hangup.recv() => {
-                    core.reload();
-                    continue;
-                }
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
-            }
-            if draining.is_cancelled() {
-                std::process::exit(1);
-            }
-            tracing::info!("draining");
-            draining.cancel();
-            core.drain();
-        }
     }
 }

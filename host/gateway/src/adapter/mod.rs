@@ -1,6 +1,7 @@
 //! The gateway without a transport, for adapters that sit in another program's path.
 
 mod http;
+mod process;
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;

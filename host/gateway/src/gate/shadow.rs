@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -15,8 +15,9 @@ use crate::audit::{Audit, Line};
 use crate::wire::answer::Stop;
 
 /// How far the candidates may fall behind before calls are left out.
-const QUEUE_JOBS: usize = 4096;
 const QUEUE_BYTES: usize = 64 << 20;
+/// The least that a job counts for, so that at most 4,096 wait.
+const JOB_BYTES: usize = 16 << 10;
 
 /// Where a candidate's allow waits for the reply, or for a refund.
 #[derive(Clone)]
@@ -32,13 +33,13 @@ impl Ticket {
 }
 
 pub(crate) struct Shadows {
-    queue: SyncSender<(Job, usize)>,
+    queue: Sender<(Job, usize)>,
     backlog: Arc<Backlog>,
 }
 
 #[derive(Default)]
 struct Backlog {
-    /// The size of the jobs that are not done, counting one more for each.
+    /// The size of the jobs that are not done.
     bytes: AtomicUsize,
     skipped: AtomicUsize,
 }
@@ -51,7 +52,7 @@ enum Job {
 
 impl Shadows {
     pub(crate) fn start(store: Arc<dyn Store>, audit: Arc<Audit>) -> std::io::Result<Self> {
-        let (queue, jobs) = sync_channel(QUEUE_JOBS);
+        let (queue, jobs) = channel();
         let backlog = Arc::<Backlog>::default();
         let seen = backlog.clone();
         std::thread::Builder::new()
@@ -100,9 +101,10 @@ impl Shadows {
     }
 
     fn push(&self, job: Job, size: usize) -> bool {
-        let behind = self.backlog.bytes.fetch_add(size + 1, Ordering::AcqRel);
-        if behind > QUEUE_BYTES || self.queue.try_send((job, size + 1)).is_err() {
-            self.backlog.bytes.fetch_sub(size + 1, Ordering::AcqRel);
+        let size = size.max(JOB_BYTES);
+        let behind = self.backlog.bytes.fetch_add(size, Ordering::AcqRel);
+        if behind > QUEUE_BYTES || self.queue.send((job, size)).is_err() {
+            self.backlog.bytes.fetch_sub(size, Ordering::AcqRel);
             self.backlog.skipped.fetch_add(1, Ordering::Relaxed);
             return false;
         }
