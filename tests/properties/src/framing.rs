@@ -65,6 +65,9 @@ impl AsyncRead for Trickle<'_> {
     }
 }
 
+/// At this length the gateway cuts an event's name, and drops its id.
+const LONGEST: usize = 4096;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Fields {
     name: Option<String>,
@@ -79,12 +82,7 @@ pub fn sse(input: &[u8]) -> bool {
     for limits in Limits::ALL {
         let [whole, fine, uneven] = splits(&input).map(|chunks| decode(&chunks, limits));
         assert!(whole == fine && whole == uneven);
-        // Other fields than `data` are cut at 4 KiB.
-        let expected = by_the_standard(&input, limits);
-        let is_short = |text: &Option<String>| text.as_ref().is_none_or(|text| text.len() < 4000);
-        if expected.iter().all(|event| is_short(&event.id) && is_short(&event.name)) {
-            assert_eq!(whole, expected);
-        }
+        assert_eq!(whole, by_the_standard(&input, limits));
     }
     let events = decode(&[&input], Limits::USUAL);
     for Fields { id, retry, data, .. } in events.iter().cloned() {
@@ -92,11 +90,13 @@ pub fn sse(input: &[u8]) -> bool {
         let encoded = Event { id: id.clone(), retry, ..Event::default() }.encode(text.as_deref());
         let name = text.is_some().then(|| "message".into());
         let data = Some(Some(text.unwrap_or_default().replace('\n', " ").into()));
+        let sent_id = "id: ".len() + id.as_ref().map_or(0, String::len);
         let sent = Fields { name, id, retry, data };
         let is_empty = sent.name.is_none() && sent.id.is_none() && retry.is_none();
         let expected = Vec::from_iter(Some(sent).filter(|_| !is_empty));
-        assert_eq!(by_the_standard(&encoded, Limits::USUAL), expected);
-        if encoded.len() < 4000 {
+        // The encoding can lengthen an id.
+        if sent_id < LONGEST {
+            assert_eq!(by_the_standard(&encoded, Limits::USUAL), expected);
             assert_eq!(decode(&[&encoded], Limits::USUAL), expected);
         }
     }
@@ -119,7 +119,7 @@ fn by_the_standard(stream: &[u8], limits: Limits) -> Vec<Fields> {
     let mut rest = stream.strip_prefix("\u{feff}".as_bytes()).unwrap_or(stream);
     let (mut events, mut event, mut data) = (Vec::new(), Fields::default(), Vec::new());
     while let Some(end) = memchr::memchr2(b'\r', b'\n', rest) {
-        let line = &rest[..end];
+        let line = &rest[..if rest.starts_with(b"data:") { end } else { end.min(LONGEST) }];
         rest = &rest[end + if rest[end..].starts_with(b"\r\n") { 2 } else { 1 }..];
         let mut halves = line.splitn(2, |byte| *byte == b':');
         let (field, value) = (halves.next().unwrap(), halves.next().unwrap_or_default());
@@ -133,6 +133,7 @@ fn by_the_standard(stream: &[u8], limits: Limits) -> Vec<Fields> {
             }
             b"data" => data.push(value),
             b"event" => event.name = Some(text()),
+            _ if line.len() == LONGEST => {}
             b"id" if !value.contains(&0) => event.id = Some(text()),
             b"retry" if value.iter().all(u8::is_ascii_digit) => {
                 event.retry = text().parse().ok().or(event.retry)

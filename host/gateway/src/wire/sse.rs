@@ -122,6 +122,8 @@ impl Decoder {
             _ if line.is_empty() => self.ready.extend(self.event.take()),
             "data" => self.begin_data(),
             "event" => self.event.get_or_insert_default().name = Some(value.into()),
+            // No client could resume with the start of an id.
+            _ if self.line.len() == FIELD_LIMIT => {}
             "id" if !value.contains('\0') => {
                 self.event.get_or_insert_default().id = Some(value.into())
             }

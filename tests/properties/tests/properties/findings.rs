@@ -16,6 +16,12 @@ fn a_retry_that_is_not_all_digits_is_ignored() {
 }
 
 #[test]
+fn an_event_s_id_is_kept_whole_or_not_at_all() {
+    assert!(sse(b"id: ~~~~\n\n"));
+    assert!(!sse(b"id: ~~~~~\n\n"));
+}
+
+#[test]
 fn only_one_byte_order_mark_is_skipped() {
     assert!(!sse("\u{feff}\u{feff}data: 1\n\n".as_bytes()));
 }
