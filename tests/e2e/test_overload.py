@@ -112,7 +112,7 @@ def test_a_locked_state_file_denies_counted_calls_and_holds_up_no_others(lab):
         crowd.call("pay", count=THRONG)
         for _ in range(5):
             text(bob.call("echo"))
-        waiting = THRONG - crowd.answered()
+        waiting = THRONG - len(crowd.answered())
         for reply in crowd.replies():
             assert decision(reply)["rule"] == "(ledger)", reply
         return waiting > THRONG // 2

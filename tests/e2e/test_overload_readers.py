@@ -71,7 +71,7 @@ def test_an_http_client_that_stops_reading_loses_its_connection(lab):
     rig = lab.rig(allowing("pay"), "http", "http", STATELESS, limits)
     rig.mock.on["pay"] = lambda call: said("a" * (12 * MEGABYTE))
     deaf = lab.keep(Crowd(rig.client)).call("pay", count=2)
-    wait_until(lambda: deaf.answered() == 2, "the replies to begin")
+    wait_until(lambda: len(deaf.answered()) == 2, "the replies to begin")
 
     def served():
         return rig.client.send(rig.client.call_message("echo")).wait().status == 200

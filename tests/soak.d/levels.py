@@ -14,6 +14,8 @@ from load import CLIENTS, Load
 SETTLED = 200_000
 # How far the last quarter's median may be above the second's: a tenth, and this.
 SLACK = {"KiB of memory": 4096, "descriptors": CLIENTS, "threads": CLIENTS, "processes": 8}
+# Each core may keep a connection to the server for each client, and as many again go to Redis.
+POOLED = CLIENTS * ((os.cpu_count() or 1) + 1)
 
 
 def read(path: Path) -> str:
@@ -84,7 +86,7 @@ class Levels:
         failures = [f"children outlived their sessions: {children}"] if children else []
         for gateway, first in self.first.items():
             now = measure(gateway)
-            for what, spare in [("processes", 0), ("descriptors", 2 * CLIENTS)]:
+            for what, spare in [("processes", 0), ("descriptors", POOLED)]:
                 if now[what] > first[what] + spare:
                     failures.append(f"{gateway.name} has {now[what]} {what} at rest")
         return failures

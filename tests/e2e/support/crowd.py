@@ -47,21 +47,22 @@ class Crowd:
         return f"POST {self._address.path} HTTP/1.1\r\n{lines}\r\n".encode() + body
 
     def answered(self):
-        """How many have something to read."""
+        """The connections that have something to read."""
         poll = select.poll()
         for connection in self.sockets:
             poll.register(connection, select.POLLIN)
-        return len(poll.poll(0))
+        ready = dict(poll.poll(0))
+        return [connection for connection in self.sockets if connection.fileno() in ready]
 
-    def replies(self):
-        """Reads the last message on each connection, and closes it."""
+    def replies(self, connections=None):
+        """Reads the last message on each connection, or on those given, and closes it."""
         replies = []
-        for connection in self.sockets:
+        for connection in list(connections or self.sockets):
+            self.sockets.remove(connection)
             with connection, http.client.HTTPResponse(connection) as response:
                 response.begin()
                 last = response.read().strip().splitlines()[-1]
                 replies.append(json.loads(last.removeprefix(b"data: ")))
-        self.sockets = []
         return replies
 
     def stop(self):
