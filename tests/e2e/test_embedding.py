@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
-from support import DEADLINE, ROOT, need, save, witgate
+from support import BINARY, DEADLINE, ROOT, need, save, wait_until, witgate
 from support.programs import TARGET
 
 PAGE = (ROOT / "docs/rust.md").read_text().partition("## Without Cranelift")[2]
@@ -61,3 +62,31 @@ def test_a_crate_builds_by_git_url_without_cranelift_and_runs_a_precompiled_poli
     capped, sent, spent = run(tmp_path, cargo, "run", "--quiet", "--", *calls).splitlines()
     assert capped.startswith("Too much.") and spent.startswith("Too often.")
     assert sent == 'send {"amount":5}'
+
+
+def test_an_idle_runtime_stops_waking_and_the_next_call_starts_its_clock_again(tmp_path):
+    need(Path("/proc/self/task"))
+    policy = save(tmp_path / "policy.yaml", POLICY)
+    command = [BINARY, "eval", "-p", policy, "--limit", "policy_ms=500"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def wakes():
+            """Zero until the thread has run and named itself."""
+            statuses = Path(f"/proc/{process.pid}/task").glob("*/status")
+            clock = [text for text in map(Path.read_text, statuses) if "witgate-clock" in text]
+            return sum(int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", it)[1]) for it in clock)
+
+        def is_resting():
+            before = wakes()
+            time.sleep(0.5)
+            return wakes() == before
+
+        rested = 0
+        for _ in range(2):
+            process.stdin.write(b'{"tool": "other"}\n')
+            process.stdin.flush()
+            assert b"(default deny)" in process.stdout.readline()
+            # Half a second is twenty ticks.
+            wait_until(lambda least=rested + 15: wakes() >= least, "the clock to tick")
+            wait_until(is_resting, "the clock to rest")
+            rested = wakes()

@@ -39,6 +39,15 @@ fn a_counter_named_twice_is_charged_once_and_each_bound_sees_its_own_amount() {
 }
 
 #[test]
+fn a_counter_named_twice_among_many_is_charged_once() {
+    let puppet = puppet!();
+    let meters = |add| (10..40).map(move |name| json!({"counter": format!("{name}"), "add": add}));
+    let chain = puppet.chain([json!({"meters": Vec::from_iter(meters(2).chain(meters(3).rev()))})]);
+    allowed(puppet.run(&chain, "t"));
+    assert_eq!(puppet.counts(), Vec::from_iter((10..40).map(|name| (format!("p0:{name}"), 3))));
+}
+
+#[test]
 fn a_denial_says_what_is_left_and_when_to_retry() {
     let puppet = puppet!();
     let chain = |add| {

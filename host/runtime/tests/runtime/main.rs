@@ -15,6 +15,7 @@ mod cache;
 mod chains;
 mod counting;
 mod loading;
+mod memory;
 mod precompiled;
 mod puppet;
 mod sandbox;

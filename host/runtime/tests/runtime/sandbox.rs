@@ -86,6 +86,8 @@ fn nothing_passes_between_calls_unless_the_policy_is_reusable() {
         (puppet.chain([json!({})]), puppet.chain([json!({"describe": {"reusable": true}})]));
     assert_eq!([count(&fresh), count(&fresh)], ["1", "1"]);
     assert_eq!([count(&warm), count(&warm)], ["1", "2"]);
+    let elsewhere = std::thread::scope(|scope| scope.spawn(|| count(&warm)).join().unwrap());
+    assert_eq!(elsewhere, "3", "an idle instance serves any thread");
     denied(puppet.run(&warm, "trap"));
     assert_eq!(count(&warm), "1", "a trapped instance is dropped");
 }
