@@ -131,7 +131,12 @@ def test_a_large_call_is_judged_whole_and_sent_once(lab, kind):
     assert decision(over)["verdict"] == "deny"
     again = {"X-Envoy-Retry-On": "retriable-status-codes", "X-Envoy-Retriable-Status-Codes": "200"}
     within = rig.client.call_message("pay", filler | {"amount": 1})
-    assert json.loads(text(rig.client.send(within, again).json())) == filler | {"amount": 1}
+    answer = rig.client.send(within, again).json()
+    # Envoy takes the headers off a stranger's request. The sidecar refuses any that keeps them.
+    if "error" in answer:
+        assert "more than once" in answer["error"]["message"]
+        answer = rig.client.send(within).json()
+    assert json.loads(text(answer)) == filler | {"amount": 1}
     assert [call.message for call in rig.mock.calls] == [within]
 
 

@@ -12,8 +12,8 @@ from support import ALLOW_ALL, BINARY, DEADLINE, wait_until
 PING = b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
 
 
-def gateway(lab, stdin, stdout, audit="off"):
-    flags = ["-p", lab.policy(ALLOW_ALL), "--state", "memory", "--audit", audit]
+def gateway(lab, stdin, stdout, audit="off", *more):
+    flags = ["-p", lab.policy(ALLOW_ALL), "--state", "memory", "--audit", audit, *more]
     command = [BINARY, "run", *flags, "--", BINARY, "demo", "--server"]
     return subprocess.Popen(command, stdin=stdin, stdout=stdout)
 
@@ -52,3 +52,10 @@ def test_a_second_signal_ends_a_gateway_that_is_stuck_on_its_audit_log(lab):
         wait_until(lambda: process.terminate() or process.poll() is not None, "the gateway ends")
         assert os.get_blocking(theirs.fileno())
     os.close(unread)
+
+
+def test_a_burst_past_the_limit_on_requests_is_slowed_and_not_refused(lab):
+    pings = b"".join(PING.replace(b":1,", b":%d," % number) for number in range(500))
+    process = gateway(lab, subprocess.PIPE, subprocess.PIPE, "off", "--limit", "requests=4")
+    answers = map(json.loads, process.communicate(pings, DEADLINE)[0].splitlines())
+    assert [answer["id"] for answer in answers if "result" in answer] == list(range(500))

@@ -135,6 +135,10 @@ impl Relay {
         Ok(request)
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.table.lock().pending.len() >= self.gate.shared.limits.requests
+    }
+
     /// Removes a request that was sent, by the id that the server was given.
     pub(super) fn take(&self, server_id: &str) -> Option<Pending> {
         let (mut table, key) = (self.table.lock(), Key::of(server_id));

@@ -24,6 +24,8 @@ use crate::wire::{Bounded, Lines, Message, Sender, answer};
 
 /// How long answers are waited for after the client's last message. Clients kill what lingers.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
+/// How long the client's next message waits while `requests` are unanswered.
+const ROOM_WAIT: Duration = Duration::from_secs(1);
 
 /// The calls that wait for a person. They run beside the rest, in any number.
 #[derive(Clone, Default)]
@@ -59,7 +61,9 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     let client = Arc::new(Client { relay: relay.clone(), caller, sink, held: held.clone() });
     let mut lines = Lines::new(input, gate.shared.limits);
     let reading = gone.run_until_cancelled(async {
+        let mut is_stuck = false;
         while let Some(line) = lines.next().await {
+            is_stuck = relay.is_full() && (is_stuck || stays_full(&relay).await);
             jobs.run(take(client.clone(), line)).await;
         }
         jobs.finish().await;
@@ -91,6 +95,16 @@ pub(crate) async fn serve(gate: Arc<Gate>, stop: CancellationToken) -> anyhow::R
     done.cancel();
     let _ = timeout(LAST_ANSWERS, writer).await;
     Ok(code)
+}
+
+/// Slows a burst of requests to the server's pace. Only a server that answers none gets them refused.
+async fn stays_full(relay: &Relay) -> bool {
+    let room = async {
+        while relay.is_full() {
+            sleep(Duration::from_millis(1)).await;
+        }
+    };
+    timeout(ROOM_WAIT, room).await.is_err()
 }
 
 async fn take(client: Arc<Client>, line: Bounded) {
