@@ -1,6 +1,9 @@
 //! The gateway without a transport, for adapters that sit in another program's path.
 
+mod allowed;
+mod calls;
 mod http;
+mod leave;
 mod process;
 
 use std::sync::Arc;
@@ -11,6 +14,8 @@ use witgate_runtime::{Policy, Requirement};
 
 pub use crate::http::respond::Response;
 pub use crate::upstream::Next;
+pub use allowed::Allowed;
+pub use calls::{Stopped, in_place};
 
 use crate::gate::Gate;
 use crate::gateway::Gateway;

@@ -1,6 +1,6 @@
 //! What a gateway does to the ledger on behalf of a held call.
 
-use witgate_runtime::{Judged, Refusal};
+use witgate_runtime::{Held, Judged, Refusal};
 
 use super::approval::{binding, timestamp};
 use super::book::{clip, shard_of};
@@ -32,8 +32,8 @@ pub(crate) struct Pending {
 /// An approval that one call has spent.
 #[derive(Clone)]
 pub(crate) struct Waiver {
-    id: String,
-    event: Event,
+    /// The approval's id and its decision. `None` if the program around the gate does the asking.
+    approval: Option<(String, Event)>,
     call: String,
     rules: Vec<String>,
 }
@@ -43,9 +43,11 @@ impl Standing {
     pub(crate) fn note(&self, line: Line) -> Line {
         match self {
             Self::Pending(Pending { id, .. }) | Self::Refused(id, _) => line.text("approval", id),
-            Self::Approved(Waiver { id, event, .. }) => (line.text("approval", id))
-                .maybe("approved_by", event.by.as_deref())
-                .text("approved_at", &timestamp(event.time_ms)),
+            Self::Approved(Waiver { approval: None, .. }) => line.json("asked", true),
+            Self::Approved(Waiver { approval: Some((id, event)), .. }) => (line
+                .text("approval", id))
+            .maybe("approved_by", event.by.as_deref())
+            .text("approved_at", &timestamp(event.time_ms)),
         }
     }
 }
@@ -57,6 +59,12 @@ impl Pending {
 }
 
 impl Waiver {
+    /// For exactly these holds, about which another program will ask its own user.
+    pub(super) fn asked(held: &Held) -> Self {
+        let rules = held.holds().map(|hold| HeldBy::of(hold).binding()).collect();
+        Self { approval: None, call: binding(held.call()), rules }
+    }
+
     /// Lifts the holds that were shown, if the final arguments are still those that were shown.
     pub(crate) fn apply(&self, judged: Judged) -> Judged {
         if binding(judged.call()) != self.call {
@@ -201,7 +209,7 @@ fn take(entry: &mut Entry, now: u64) -> Standing {
     let refusal = match (event.outcome, &event.reason) {
         (Ending::Approved, _) => {
             let (call, rules) = (entry.call.clone(), entry.rules.clone());
-            return Standing::Approved(Waiver { id, event, call, rules });
+            return Standing::Approved(Waiver { approval: Some((id, event)), call, rules });
         }
         (Ending::Denied, None) => "A person denied this call.".into(),
         (Ending::Denied, Some(reason)) => format!("A person denied this call: {reason}"),

@@ -15,7 +15,7 @@ use witgate_runtime::ledger::LedgerError;
 use witgate_runtime::{Caller, Held, Refusal};
 
 use super::approval::fingerprint;
-use super::ask::{Pending, Standing};
+use super::ask::{Pending, Standing, Waiver};
 use super::book::{SHARDS, shard_of};
 use super::{Approval, ApprovalError, Approvals, Webhook};
 use crate::gate::aside;
@@ -124,11 +124,20 @@ pub(crate) struct Waiter {
     pub(crate) pending: Option<Pending>,
     /// The client has its answer, so going away cancels nothing.
     pub(crate) answered: bool,
+    /// The holds that were lifted, if the program around the gate asks its own user about them.
+    pub(crate) asked: Option<Vec<Refusal>>,
 }
 
 impl Waiter {
     pub(crate) fn new(request_id: Option<String>, bytes: usize) -> Self {
-        Self { request_id, bytes, seated: None, pending: None, answered: false }
+        Self { request_id, bytes, seated: None, pending: None, answered: false, asked: None }
+    }
+
+    /// One that never waits, and lifts a call's holds once so that the call is charged.
+    pub(crate) fn asking() -> Self {
+        let mut waiter = Self::new(None, 0);
+        waiter.asked = Some(Vec::new());
+        waiter
     }
 
     pub(crate) fn seat(&self) -> Option<&Arc<Seat>> {
@@ -150,6 +159,13 @@ impl Waiter {
         holds: &Arc<Holds>,
         held: Held,
     ) -> Result<Standing, Refusal> {
+        if let Some(asked) = &mut self.asked {
+            if !asked.is_empty() {
+                return Err(Refusal::new(super::RULE, "The rules that hold this call changed."));
+            }
+            asked.extend(held.holds().cloned());
+            return Ok(Standing::Approved(Waiver::asked(&held)));
+        }
         let seat = self.sit(holds, held.call().caller());
         let (shard, request) = (shard_of(&seat.grant), seat.request.clone());
         let announcer = holds.clone();
