@@ -9,6 +9,7 @@ mod document;
 mod eval;
 mod files;
 mod guard;
+mod hook;
 mod log;
 mod policies;
 mod replay;
@@ -34,6 +35,8 @@ enum Command {
     Serve(guard::Serve),
     /// Judge calls for Envoy, nginx or Traefik
     Sidecar(Box<sidecar::Sidecar>),
+    /// Judge one call for a coding agent's PreToolUse hook
+    Hook(Box<hook::Hook>),
     /// Watch a policy allow, deny, limit and be swapped, on a built-in server
     Demo(demo::Demo),
     /// Judge calls from standard input, a JSON line each
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Sidecar(command) => command.run(),
+        Command::Hook(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Replay(command) => command.run(),

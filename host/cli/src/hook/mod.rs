@@ -1,0 +1,114 @@
+//! `hook`. An agent runs the call after any failure but exit status 2, so every failure is that.
+
+mod event;
+mod output;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::bail;
+use tracing::subscriber::{NoSubscriber, with_default};
+use witgate_auth::Secret;
+use witgate_gateway::adapter::{Adapter, Core, Stopped, in_place};
+use witgate_gateway::{Config, ServerConfig};
+use witgate_runtime::{Caller, Refusal, Requirement};
+
+use self::event::Event;
+use self::output::{answer, fail};
+use crate::policies::Policies;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+It reads the agent's event on standard input. It prints nothing if the call is allowed, answers
+deny or ask otherwise, and exits 2 on any failure.")]
+pub struct Hook {
+    #[command(flatten)]
+    policies: Policies,
+    /// A candidate policy, whose verdicts are only logged
+    #[arg(long, value_name = "POLICY")]
+    shadow: Vec<String>,
+    /// Who is calling
+    #[arg(long, value_name = "NAME", default_value = Caller::LOCAL)]
+    grant: String,
+    /// A server whose own name has `__` in it or ends in `_`; repeat it for more
+    #[arg(long = "server", value_name = "NAME")]
+    servers: Vec<String>,
+    /// Hold calls for `witgate approvals`, instead of asking the agent's user
+    #[arg(long)]
+    approvals: bool,
+    /// Fail after this long; keep it under the agent's own timeout, which lets the call run
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    deadline: u32,
+
+    /// Where counters live [default: a SQLite file in the user's state folder]
+    #[arg(long, value_name = "PATH|redis://...", help_heading = "State")]
+    state: Option<String>,
+    /// The audit log, or `off` [default: audit.jsonl in the user's state folder]
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    audit: Option<PathBuf>,
+    /// Record calls, arguments included, for `witgate replay`
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    record: Option<PathBuf>,
+}
+
+impl Hook {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        std::panic::set_hook(Box::new(|panic| fail(panic)));
+        let deadline = self.deadline;
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_secs(deadline.into()));
+            fail(format_args!("no verdict within {deadline} s (--deadline)"))
+        });
+        if let Err(error) = self.judge() {
+            fail(format_args!("{error:#}"))
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn judge(self) -> anyhow::Result<()> {
+        let limits = self.policies.limits()?;
+        let event = Event::read(std::io::stdin(), &limits, &self.grant, &self.servers)?;
+        let Event { call, dialect, can_ask } = event;
+        let mut server = ServerConfig::default();
+        (server.policies, server.shadow) = self.policies.references(&self.shadow)?;
+        let mut config = Config::default();
+        config.servers.insert(call.caller().server().into(), server);
+        (config.limits, config.trust) = (limits, self.policies.trust);
+        config.state = self.state.map(Secret::literal);
+        (config.audit, config.record) = (self.audit, self.record);
+
+        // No rewrites: agents ignore changed arguments in some cases, and run the call as it was.
+        let adapter = Adapter::new("a hook", &[Requirement::Holds]);
+        // What a gateway says once at its start would be said at every call.
+        let core = with_default(NoSubscriber::new(), || Core::once(config, adapter))?;
+        let judging = async {
+            let judged = match can_ask && !self.approvals {
+                true => core.judge_asking(call).await,
+                false => core.judge(call).await.map(|allowed| (allowed, Vec::new())),
+            };
+            let (allowed, holds) = match judged {
+                Ok((_, holds)) if holds.is_empty() => return Ok(()),
+                Ok(asked) => asked,
+                Err(stopped) if is_failure(&stopped) => bail!("{}", stopped.refusal()),
+                Err(stopped) => return answer(dialect, "deny", &stopped.text()),
+            };
+            let holds = Vec::from_iter(holds.iter().map(Refusal::to_string)).join(" ");
+            let asked = answer(dialect, "ask", &format!("witgate holds this call: {holds}"));
+            if asked.is_err() {
+                allowed.refund().await;
+            }
+            asked
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        let answered = in_place(|| runtime.block_on(judging));
+        core.leave();
+        answered
+    }
+}
+
+fn is_failure(stopped: &Stopped) -> bool {
+    let refusal = stopped.refusal();
+    [Refusal::FAULT, Refusal::LEDGER, "(audit)"].contains(&refusal.rule())
+}
