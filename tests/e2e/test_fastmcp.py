@@ -28,13 +28,14 @@ pytestmark = pytest.mark.xdist_group("fastmcp")
 class Server:
     """FastMCP over HTTP in this process. Its tools answer as `on` says, or echo."""
 
-    def __init__(self, **options):
+    def __init__(self, stateless=False, **options):
         self.on, self.calls = {}, []
         self.mcp = load("fastmcp").FastMCP("test", **options)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/mcp"
         uvicorn = load("uvicorn")
-        config = uvicorn.Config(self.mcp.http_app(), log_level="error", timeout_graceful_shutdown=0)
+        app = self.mcp.http_app(stateless_http=stateless)
+        config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=0)
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=[[self._listener]])
         self._thread.start()
@@ -190,6 +191,14 @@ def test_the_caller_is_the_tokens_and_a_stateless_client_has_no_session(lab, gat
         assert [bool(decision(client.call("pay"))) for _ in range(2)] == [False, True]
         line = lab.audit("call")[-1]
         assert (line["grant"], line.get("session")) == (name, client.session)
+
+
+def test_a_made_up_session_id_resets_no_limit(lab, gate, era):
+    server = lab.keep(Server(stateless=True)).guard(gate(budget(1, scope="session")))
+    for session in ("a", "b"):
+        lab.http(server.url, era, headers={"Mcp-Session-Id": session}).call("pay")
+    assert [line["verdict"] for line in lab.audit("call")] == ["allow", "deny"]
+    assert len(server.calls) == 1
 
 
 def test_a_stdio_client_is_one_session_even_in_the_stateless_era(lab):

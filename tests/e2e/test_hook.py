@@ -158,6 +158,11 @@ def test_the_ledgers_log_does_not_grow_with_the_number_of_hooks(lab, own_state):
     assert [hook.says("pay"), hook.says("pay")] == [None, "deny"]
 
 
+def test_counting_in_memory_is_warned_of(lab):
+    command = Hook(lab, budget(1), "--state", "memory").command
+    assert "nothing adds up" in witgate(*command, input=event("mcp__bank__pay")).stderr
+
+
 def test_an_event_that_cannot_be_read_exits_2(lab, subtests):
     hook, good = Hook(lab, ALLOW_ALL), event("mcp__bank__pay")
     for text, cause in [

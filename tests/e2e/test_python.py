@@ -141,10 +141,14 @@ def test_lists_are_filtered_and_results_errors_and_tasks_reviewed(gate):
     assert task["result"]["isError"] and "t-1" not in json.dumps(task)
 
 
-def test_only_a_call_that_has_no_reply_is_refunded_and_only_once(gate):
+@pytest.mark.parametrize(
+    "result",
+    [said("done"), {"resultType": "input_required"}, {"resultType": "task"}, b"unreadable"],
+)
+def test_only_a_call_that_has_no_reply_is_refunded_and_only_once(gate, result):
     judge = gate(budget(2)).judge
     unsent, sent = judge("pay"), judge("pay")
-    sent.review({"result": said("done")})
+    sent.review({"result": result})
     for decision in (unsent, unsent, sent):
         decision.refund()
     assert [judge("pay").verdict for _ in range(2)] == ["allow", "deny"]

@@ -128,9 +128,10 @@ class GateMiddleware(Middleware):
             return self._stdio_session
         if request is None or request.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return None
-        if context.transport == "streamable-http" and request.request is not None:
-            return request.request.headers.get("mcp-session-id")
-        return context.session_id
+        if context.transport == "sse":
+            return context.session_id
+        # Not from the header: a server without sessions lets a client put anything there.
+        return request.session._connection.session_id
 
 
 def _inner(context: MiddlewareContext[Any]) -> Context:

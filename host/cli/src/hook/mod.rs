@@ -76,6 +76,9 @@ impl Hook {
         let mut config = Config::default();
         config.servers.insert(call.caller().server().into(), server);
         (config.limits, config.trust) = (limits, self.policies.trust);
+        if matches!(self.state.as_deref(), Some("memory" | ":memory:")) {
+            tracing::warn!("with --state memory every call starts from zero, so nothing adds up");
+        }
         config.state = self.state.map(Secret::literal);
         (config.audit, config.record) = (self.audit, self.record);
 

@@ -14,12 +14,15 @@ use crate::gate::{Gate, Reviewer};
 pub struct Allowed {
     gate: Arc<Gate>,
     reviewer: Arc<Reviewer>,
+    /// Any reply has come, so the call was sent.
+    sent: AtomicBool,
+    /// The final one has.
     replied: AtomicBool,
 }
 
 impl Allowed {
     pub(super) fn new(gate: Arc<Gate>, reviewer: Reviewer) -> Self {
-        Self { gate, reviewer: Arc::new(reviewer), replied: AtomicBool::new(false) }
+        Self { gate, reviewer: Arc::new(reviewer), sent: false.into(), replied: false.into() }
     }
 
     /// The call, with its final arguments.
@@ -35,6 +38,7 @@ impl Allowed {
     /// What the client gets in place of `{"result": ...}` or `{"error": ...}`, if that is anything
     /// else. Only the first final reply is charged.
     pub fn review(&self, reply: String) -> impl Future<Output = Option<String>> + use<> {
+        self.sent.store(true, Ordering::Release);
         let parsed = Parser::new().depth(Parser::DEEPEST).tolerant().parse(&reply).ok();
         let result = parsed.and_then(|reply| reply.get("result"));
         let kind = result.and_then(|result| result.get("resultType")).and_then(Value::as_str);
@@ -55,6 +59,7 @@ impl Allowed {
 
     /// What the client gets in place of a reply that cannot be reviewed, if a policy had a say.
     pub fn withhold(&self, why: &str) -> Option<String> {
+        self.sent.store(true, Ordering::Release);
         self.reviewer.reviews().then(|| {
             let why = format!("The reply cannot be reviewed: {why}.");
             let (stop, refusal) = (Stop::Withhold, Refusal::new(Refusal::FAULT, why));
@@ -66,9 +71,7 @@ impl Allowed {
 
     /// Takes back the charges of a call that was never sent. One that has a reply was sent.
     pub async fn refund(self) {
-        if let Some(reviewer) =
-            Arc::into_inner(self.reviewer).filter(|_| !self.replied.into_inner())
-        {
+        if let Some(reviewer) = Arc::into_inner(self.reviewer).filter(|_| !self.sent.into_inner()) {
             self.gate.refund(reviewer).await;
         }
     }
