@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::sandbox::{Code, Precompiled, Sandbox};
+#[cfg(feature = "cranelift")]
+use crate::sandbox::Code;
+use crate::sandbox::{Precompiled, Sandbox};
 use crate::{Config, LoadError, Options, Policy};
 
 /// Loads policies. Clones share one engine; a process needs only one.
