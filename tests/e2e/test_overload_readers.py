@@ -40,6 +40,7 @@ def test_a_stdio_client_that_stops_reading_is_not_read_from_and_loses_no_answer(
     replies = [json.loads(process.stdout.readline()) for _ in range(CALLS)]
     writer.join(DEADLINE)
     assert sorted(reply["id"] for reply in replies) == sent
+    assert not [reply["error"] for reply in replies if "error" in reply]
     assert sum(bool(decision(reply)) for reply in replies) == CALLS * 3 // 4
     assert len(mock.calls) == len(ran(mock)) == CALLS // 4
 
