@@ -49,7 +49,6 @@ pub struct Deploy {
 
 impl Deploy {
     /// The configuration for an adapter, whose server is `default_name` unless `--name` is given.
-    #[allow(dead_code)]
     pub fn config(self, default_name: &str) -> anyhow::Result<Config> {
         self.config_with(default_name, ServerConfig::default())
     }

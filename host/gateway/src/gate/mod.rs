@@ -91,7 +91,6 @@ thread_local! {
 }
 
 /// Runs `work` on a thread that may block. What it polls stays there, and takes no turns.
-#[allow(dead_code)]
 pub(crate) fn in_place<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
