@@ -5,10 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
-use witgate_json::{Value, quote};
+use witgate_json::Value;
 use witgate_runtime::{Call, Caller, Refusal, Requirement};
 
 use super::{Allowed, Core};
@@ -43,19 +42,10 @@ impl Stopped {
 
     /// The `{"result": ...}` that the client gets.
     pub fn reply(&self) -> String {
-        let plain = self.stop.reply(&self.refusal);
-        let Some((id, expiry)) = self.pending.as_deref() else { return plain };
-        let text = format!(
-            "Not run: this call needs approval by a person: {} Approval {id} is pending until {expiry}. \
-             You may repeat the identical call; once it is approved, it runs once.",
-            self.refusal
-        );
-        let decision = |key| ["result", "_meta", "witgate/decision", key];
-        Message::trusted(plain)
-            .with(&["result", "content"], &json!([{"type": "text", "text": text}]).to_string())
-            .with(&decision("approval"), &quote(id))
-            .with(&decision("expires_at"), &quote(expiry))
-            .into_text()
+        match self.pending.as_deref() {
+            Some((id, expiry)) => crate::relay::pending_reply(&self.refusal, id, expiry),
+            None => self.stop.reply(&self.refusal),
+        }
     }
 }
 

@@ -108,21 +108,26 @@ impl Hold {
     /// Tells the client that the call has not run, and how it still can.
     pub(crate) fn pending(&mut self) -> Inbound {
         self.waiter.answered = true;
-        let plain = answer::response(self.id(), &Stop::Hold.reply(&self.rule));
-        let Some(pending) = &self.waiter.pending else { return Inbound::Answer(plain) };
-        let (id, expiry) = (&pending.id, pending.expires_at());
-        let text = format!(
-            "Not run: this call needs approval by a person: {} Approval {id} is pending until {expiry}. \
-             You may repeat the identical call; once it is approved, it runs once.",
-            self.rule
-        );
-        let decision = |key| ["result", "_meta", "witgate/decision", key];
-        let answer = Message::trusted(plain)
-            .with(&["result", "content"], &json!([{"type": "text", "text": text}]).to_string())
-            .with(&decision("approval"), &quote(id))
-            .with(&decision("expires_at"), &quote(&expiry));
-        Inbound::Answer(answer.into_text())
+        let reply = match &self.waiter.pending {
+            Some(pending) => pending_reply(&self.rule, &pending.id, &pending.expires_at()),
+            None => Stop::Hold.reply(&self.rule),
+        };
+        Inbound::Answer(answer::response(self.id(), &reply))
     }
+}
+
+/// The `{"result": ...}` for a call whose approval is still to be decided.
+pub(crate) fn pending_reply(rule: &Refusal, id: &str, expiry: &str) -> String {
+    let text = format!(
+        "Not run: this call needs approval by a person: {rule} Approval {id} is pending until {expiry}. \
+         You may repeat the identical call; once it is approved, it runs once."
+    );
+    let decision = |key| ["result", "_meta", "witgate/decision", key];
+    Message::trusted(Stop::Hold.reply(rule))
+        .with(&["result", "content"], &json!([{"type": "text", "text": text}]).to_string())
+        .with(&decision("approval"), &quote(id))
+        .with(&decision("expires_at"), &quote(expiry))
+        .into_text()
 }
 
 impl Drop for Hold {

@@ -28,7 +28,7 @@ use witgate_runtime::Caller;
 
 pub(crate) use deferred::{Deferrals, Reach};
 pub(crate) use definitions::{Definitions, list_tools};
-pub(crate) use hold::Hold;
+pub(crate) use hold::{Hold, pending_reply};
 pub(crate) use ids::as_answer;
 pub(crate) use inbound::is_about_a_task;
 pub(crate) use notify::{PERSON_WAIT, may_ask_a_person};
