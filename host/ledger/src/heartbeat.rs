@@ -21,6 +21,8 @@ pub struct Heartbeat {
     pub started_ms: u64,
     /// Where it listens, unless it speaks stdio.
     pub listen: Option<String>,
+    /// The adapter that brings its calls, if it has no transport of its own.
+    pub adapter: Option<String>,
     /// The servers that it guards.
     pub servers: Vec<ServerStatus>,
     /// Why the last reload failed, if it did.
@@ -59,7 +61,15 @@ impl Heartbeat {
     pub fn new() -> Self {
         let (pid, started_ms) = (std::process::id(), now_ms());
         let id = format!("{:016x}", RandomState::new().hash_one((pid, started_ms)));
-        Self { id, pid, started_ms, listen: None, servers: Vec::new(), last_error: None }
+        Self {
+            id,
+            pid,
+            started_ms,
+            listen: None,
+            adapter: None,
+            servers: Vec::new(),
+            last_error: None,
+        }
     }
 
     fn key(&self) -> String {

@@ -53,6 +53,7 @@ fn describe(gateway: &Heartbeat) -> Value {
         "pid": gateway.pid,
         "started": time(gateway.started_ms),
         "listen": gateway.listen,
+        "adapter": gateway.adapter,
         "servers": gateway.servers,
         "last_error": gateway.last_error,
     })
@@ -71,8 +72,11 @@ fn section(gateway: &Heartbeat) -> String {
         }));
     }
     let mut text = format!(
-        "Gateway on {}, process {}, since {}\n{}",
-        printable(gateway.listen.as_deref().unwrap_or("stdio")),
+        "Gateway {} {}, process {}, since {}\n{}",
+        if gateway.adapter.is_some() { "in" } else { "on" },
+        printable(
+            gateway.adapter.as_ref().or(gateway.listen.as_ref()).map_or("stdio", String::as_str)
+        ),
         gateway.pid,
         time(gateway.started_ms),
         table(["SERVER", "POLICY", "GRANT", "DIGEST"], rows),

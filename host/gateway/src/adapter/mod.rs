@@ -128,10 +128,11 @@ impl Inner {
     fn load(mut config: Config, adapter: Adapter) -> anyhow::Result<(Reloader, Self)> {
         ensure!(config.servers.len() == 1, "an adapter guards one server");
         // The program around the adapter says who is calling.
-        (config.adapter, config.anonymous) = (Some(adapter), true);
+        (config.adapter, config.anonymous) = (Some(adapter.clone()), true);
         let (reloader, deployment, store) =
             Reloader::start(Source::Flags(config.into()), Config::open_store)?;
         let gateway = Arc::new(Gateway::new(deployment, store, true)?);
+        gateway.heartbeat.lock().adapter = Some(adapter.name);
         let gate = gateway.only().context("no server is configured")?;
         Ok((reloader, Self { gateway, gate, background: None }))
     }
