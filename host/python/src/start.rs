@@ -41,7 +41,7 @@ pub fn start(name: String, options: &str, gives: &[String]) -> anyhow::Result<Ar
     let gives = gives.iter().map(|name| requirement(name)).collect::<Result<Vec<_>, _>>()?;
     let state = PathBuf::from(config.state()?);
     ensure_not_inherited(&state)?;
-    let core = Arc::new(Core::start(config, Adapter::new("this program", &gives))?);
+    let core = Arc::new(Core::start(config, Adapter::new("a Python program", &gives))?);
     let mut all = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
     all.retain(|(started, ..)| started.strong_count() > 0);
     all.push((Arc::downgrade(&core), state, std::process::id()));
