@@ -2,21 +2,21 @@
 
 mod address;
 mod connection;
+mod merge;
 mod pool;
+mod steps;
 
 use std::collections::BTreeSet;
 use std::io;
 
-use redis::{Cmd, cmd};
-use witgate_runtime::ledger::{
-    Applied, Counter, Entry, Ledger, LedgerError, MAX_AMOUNT, Step, Window,
-};
+use redis::cmd;
+use witgate_runtime::ledger::{Counter, Window};
 
 use self::address::Address;
 use self::connection::{Connection, Script, convert};
 use self::pool::Pool;
 use crate::packed::unpack;
-use crate::store::GRACE_MS;
+
 use crate::{Budget, Options, Store, StoreError};
 
 const COUNTER: &str = "witgate:1:counter:";
@@ -25,9 +25,6 @@ const RECORD: &str = "witgate:1:record:";
 
 /// How many keys are asked for at once.
 const PAGE: usize = 1000;
-
-/// What the script did with a step, and each tally before it.
-type Reply = (String, Vec<Vec<u8>>);
 
 pub(crate) struct RedisStore {
     pool: Pool,
@@ -50,35 +47,6 @@ impl RedisStore {
             Err(error) => tracing::warn!("the ledger is unavailable for now: {error}"),
         }
         Ok(store)
-    }
-
-    fn arguments<'a>(&self, command: &'a mut Cmd, action: &str, step: &Step) -> &'a mut Cmd {
-        let time_ms = step.time_ms.min(Window::NEVER);
-        let quota = i64::try_from(self.quota).ok().filter(|_| step.within_quota).unwrap_or(-1);
-        command.arg(step.entries.len());
-        for entry in &step.entries {
-            command.arg(counter_key(&entry.counter));
-        }
-        command.arg(action).arg(time_ms).arg(format!("{OWNER}{}", step.grant));
-        command.arg(quota).arg(GRACE_MS);
-        for entry in &step.entries {
-            command.arg(pack_entry(entry, time_ms)).arg(text(entry.max));
-        }
-        command
-    }
-
-    /// Works out a step's readings from the tallies that the script found.
-    fn applied(&self, step: &Step, (outcome, before): Reply) -> Result<Applied, LedgerError> {
-        if outcome == "quota" {
-            return Err(LedgerError::Quota(self.quota));
-        }
-        let tallies = before.iter().map(|bytes| unpack(COUNTER, bytes));
-        let applied = step.run(&mut tallies.collect::<Result<Vec<_>, _>>()?);
-        // The two disagree only if a counter's sum is not that of its parts.
-        if applied.charged != (outcome == "charged") {
-            return Err(StoreError::damaged(COUNTER).into());
-        }
-        Ok(applied)
     }
 
     /// Whether the record read as expected and was changed, and what it read.
@@ -111,12 +79,6 @@ fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-fn pack_entry(entry: &Entry, time_ms: u64) -> Vec<u8> {
-    let (window, add) = (entry.counter.window, entry.add.min(MAX_AMOUNT));
-    let numbers = [window.expiry_ms(time_ms), add, window.slot_ms(), entry.floor, entry.ceiling];
-    numbers.into_iter().flat_map(u64::to_be_bytes).collect()
-}
-
 /// The keys that start with `prefix`, sorted.
 fn scan(connection: &mut Connection, prefix: &str) -> io::Result<Vec<String>> {
     let escaped = prefix.chars().flat_map(|c| ['\\', c]);
@@ -139,44 +101,6 @@ fn values(connection: &mut Connection, keys: &[String]) -> io::Result<Vec<Option
         all.extend(connection.query::<Vec<Option<String>>>(cmd("MGET").arg(page))?);
     }
     Ok(all)
-}
-
-impl Ledger for RedisStore {
-    fn apply(&self, step: &Step) -> Result<Applied, LedgerError> {
-        self.apply_all(&[step]).pop().unwrap_or_else(|| Err(StoreError::damaged(COUNTER).into()))
-    }
-
-    fn apply_all(&self, steps: &[&Step]) -> Vec<Result<Applied, LedgerError>> {
-        let mut outcomes = Vec::new();
-        let sent = self.pool.with(|connection| {
-            let replies = connection.run_each(&self.counters, steps, |command, step| {
-                self.arguments(command, if step.charge { "charge" } else { "read" }, step)
-            })?;
-            // An error ends the connection, but the other steps have run.
-            let mut ending = Ok(());
-            for (step, reply) in steps.iter().zip(replies) {
-                outcomes.push(match convert(reply) {
-                    Ok(reply) => self.applied(step, reply),
-                    Err(error) => {
-                        let told = self.pool.address.unavailable(&error);
-                        ending = Err(error);
-                        Err(told.into())
-                    }
-                });
-            }
-            ending
-        });
-        if let Err(error) = sent {
-            outcomes.resize(steps.len(), Err(error.into()));
-        }
-        outcomes
-    }
-
-    fn refund(&self, step: &Step) -> Result<(), LedgerError> {
-        Ok(self.pool.with(|connection| {
-            connection.run(&self.counters, |command| self.arguments(command, "refund", step))
-        })?)
-    }
 }
 
 impl Store for RedisStore {

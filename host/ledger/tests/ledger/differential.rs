@@ -24,6 +24,7 @@ struct Event {
     /// For each window that is used: the amount, the floor and the ceiling.
     entries: Vec<Option<(u64, u64, u64)>>,
     kind: u8,
+    burst: u64,
 }
 
 /// Small amounts, and those around where a double or a 32-bit half gives out.
@@ -34,11 +35,19 @@ fn amount() -> impl Strategy<Value = u64> {
 
 fn history(earliest_ms: i64) -> impl Strategy<Value = Vec<Event>> {
     let floor = prop_oneof![9 => Just(0), 1 => amount()];
-    let ceiling = prop_oneof![3 => Just(MAX_AMOUNT), 1 => amount()];
+    let ceiling = prop_oneof![3 => Just(MAX_AMOUNT), 1 => amount(), 1 => 0..40_u64];
     let entries = prop::collection::vec(prop::option::weighted(0.4, (amount(), floor, ceiling)), 6);
     let advance = prop_oneof![0..20_i64, earliest_ms..1500];
-    let event = (advance, prop::sample::select(vec!["a", "b"]), entries, 0..12_u8)
-        .prop_map(|(advance_ms, grant, entries, kind)| Event { advance_ms, grant, entries, kind });
+    let burst = prop_oneof![2 => Just(1), 1 => 2..5_u64];
+    let event = (advance, prop::sample::select(vec!["a", "b"]), entries, 0..12_u8, burst).prop_map(
+        |(advance_ms, grant, entries, kind, burst)| Event {
+            advance_ms,
+            grant,
+            entries,
+            kind,
+            burst,
+        },
+    );
     prop::collection::vec(event, 1..80)
 }
 
@@ -61,12 +70,16 @@ fn replay(store: &dyn Store, options: &Options, events: &[Event]) -> Result<(), 
         });
         let mut step = Step::new(time_ms, event.grant, entries.collect());
         step.charge = event.kind != 0;
-        let expected = model.apply(&step);
-        if expected.as_ref().is_ok_and(|applied| applied.charged) {
-            charged.push(step.clone());
+        // Most steps reach the store together with the next, and some in a burst.
+        for more in 0..event.burst {
+            let mut step = step.clone();
+            step.entries.iter_mut().for_each(|it| it.add = (it.add + more).min(MAX_AMOUNT));
+            let expected = model.apply(&step);
+            if expected.as_ref().is_ok_and(|applied| applied.charged) {
+                charged.push(step.clone());
+            }
+            batch.push((step, expected));
         }
-        // Most steps reach the store together with the next.
-        batch.push((step, expected));
         if event.kind < 4 || index + 1 == events.len() {
             let (steps, expected): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
             prop_assert_eq!(store.apply_all(&Vec::from_iter(&steps)), expected);
