@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import statistics
 import subprocess
@@ -26,6 +27,7 @@ def repeated(once: Callable[[], bool]) -> Callable[[], bool]:
 def measure(folder: Path) -> None:
     import witgate
 
+    logging.getLogger("witgate").setLevel(logging.ERROR)
     policy = folder / "policy.json"
     policy.write_text(document())
     bare = witgate.Gate(policy, state="memory", audit="off")

@@ -22,9 +22,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Judge every MCP tool call with WebAssembly policies.
 #[derive(Parser)]
 #[command(name = "witgate", version, max_term_width = 100)]
