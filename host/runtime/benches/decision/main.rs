@@ -12,9 +12,6 @@ use witgate_runtime::{Call, Caller, Chain, Config, Outcome, Runtime};
 
 use rounds::Case;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() {
     let arguments = Vec::from_iter(std::env::args().skip(1));
     let [row, argument] = arguments.as_slice() else {
