@@ -60,7 +60,8 @@ def measure(folder: Path) -> None:
 
 
 def main() -> None:
-    subprocess.run([ROOT / "tests/wheel"], check=True, stdout=sys.stderr)
+    env = os.environ | {"WITGATE_PROFILE": "release"}
+    subprocess.run([ROOT / "tests/wheel"], env=env, check=True, stdout=sys.stderr)
     sys.path.insert(0, str(ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "wheel/site"))
     with tempfile.TemporaryDirectory() as folder:
         measure(Path(folder))

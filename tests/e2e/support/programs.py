@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 TOOLS = Path(os.environ.get("WITGATE_TOOLS") or Path.home() / ".cache/witgate-tools")
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
-BINARY = str(Path(os.environ.get("WITGATE_BIN") or TARGET / "release/witgate").absolute())
+BINARY = str(Path(os.environ.get("WITGATE_BIN") or TARGET / "debug/witgate").absolute())
 
 _FOLDERS = ["python/bin", "node/node_modules/.bin", "redis/bin"]
 
